@@ -1,0 +1,157 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "sensing_ipc/error.hpp"
+
+namespace sensing_ipc {
+
+/// How an image's pixels are stored. 16-bit samples are little-endian; p010 uses the top 10 bits.
+enum class pixel_format : std::uint8_t {
+  none,  ///< The layout is a tensor.
+  gray8,
+  gray16,
+  depth16,
+  depth32f,
+  rgb8,
+  bgr8,
+  rgba8,
+  bgra8,
+  nv12,
+  i420,
+  p010,
+  yuyv,
+  uyvy,
+  bayer_rggb8,
+  bayer_bggr8,
+  bayer_grbg8,
+  bayer_gbrg8,
+  bayer_rggb16,
+  bayer_bggr16,
+  bayer_grbg16,
+  bayer_gbrg16,
+};
+
+/// The type of a tensor's elements or an image's samples.
+enum class dtype : std::uint8_t {
+  uint8,
+  int8,
+  uint16,
+  int16,
+  uint32,
+  int32,
+  uint64,
+  int64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  boolean,
+};
+
+/// The matrix between a YUV format and RGB.
+enum class color_matrix : std::uint8_t { bt601, bt709, bt2020 };
+
+/// Whether 8-bit luma spans 16..235 or 0..255.
+enum class color_range : std::uint8_t { limited, full };
+
+/// Where bytes live.
+enum class memory_kind : std::uint8_t { host, cuda };
+
+namespace detail {
+
+// Each named enum has an overload, found by argument-dependent lookup, in the order of its values.
+template <class Enum>
+struct names_of {};
+
+template <class... Names>
+constexpr auto name_list(Names... names) {
+  return std::array{std::string_view{names}...};
+}
+
+constexpr auto names(names_of<pixel_format> /*tag*/) {
+  return name_list("none", "gray8", "gray16", "depth16", "depth32f", "rgb8", "bgr8", "rgba8",
+                   "bgra8", "nv12", "i420", "p010", "yuyv", "uyvy", "bayer_rggb8", "bayer_bggr8",
+                   "bayer_grbg8", "bayer_gbrg8", "bayer_rggb16", "bayer_bggr16", "bayer_grbg16",
+                   "bayer_gbrg16");
+}
+constexpr auto names(names_of<dtype> /*tag*/) {
+  return name_list("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
+                   "float16", "bfloat16", "float32", "float64", "bool");
+}
+constexpr auto names(names_of<color_matrix> /*tag*/) {
+  return name_list("bt601", "bt709", "bt2020");
+}
+constexpr auto names(names_of<color_range> /*tag*/) { return name_list("limited", "full"); }
+constexpr auto names(names_of<memory_kind> /*tag*/) { return name_list("host", "cuda"); }
+
+template <class Enum>
+concept named_enum = requires { names(names_of<Enum>{}); };
+
+template <named_enum Enum>
+constexpr bool is_enumerator(Enum value) {
+  return static_cast<std::size_t>(value) < names(names_of<Enum>{}).size();
+}
+
+}  // namespace detail
+
+/// The name of any enumerator of this library but `errc`, as the tools and Python spell it.
+template <detail::named_enum Enum>
+constexpr std::string_view to_string(Enum value) {
+  if (!detail::is_enumerator(value)) return "unknown";
+  return names(detail::names_of<Enum>{})[static_cast<std::size_t>(value)];
+}
+
+/// The inverse of `to_string`, in any letter case. Throws `invalid_argument` listing the choices.
+template <detail::named_enum Enum>
+Enum parse(std::string_view text) {
+  const auto same = [](char lower, char any) {
+    return lower == (any >= 'A' && any <= 'Z' ? any - 'A' + 'a' : any);
+  };
+  const auto all = names(detail::names_of<Enum>{});
+  std::string choices;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (std::equal(all[i].begin(), all[i].end(), text.begin(), text.end(), same)) {
+      return static_cast<Enum>(i);
+    }
+    if (all[i] != "none") choices.append(choices.empty() ? "" : ", ").append(all[i]);
+  }
+  throw error{errc::invalid_argument, "'" + std::string{text} + "' is not one of " + choices};
+}
+
+/// Bytes in one element.
+constexpr std::uint32_t size_of(dtype type) {
+  switch (type) {
+    case dtype::uint16:
+    case dtype::int16:
+    case dtype::float16:
+    case dtype::bfloat16: return 2;
+    case dtype::uint32:
+    case dtype::int32:
+    case dtype::float32: return 4;
+    case dtype::uint64:
+    case dtype::int64:
+    case dtype::float64: return 8;
+    default: return 1;
+  }
+}
+
+/// The type of a format's samples.
+constexpr dtype sample_type(pixel_format format) {
+  if (format == pixel_format::depth32f) return dtype::float32;
+  const bool wide = format == pixel_format::gray16 || format == pixel_format::depth16 ||
+                    format == pixel_format::p010 || format >= pixel_format::bayer_rggb16;
+  return wide ? dtype::uint16 : dtype::uint8;
+}
+
+/// Whether colour matrix and range apply to a format.
+constexpr bool is_yuv(pixel_format format) {
+  return format >= pixel_format::nv12 && format <= pixel_format::uyvy;
+}
+
+}  // namespace sensing_ipc

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+namespace sensing_ipc::detail {
+
+/// Keeps a forked child out of its parent's streams. A child that kept the sockets would hide the
+/// parent's death from its peers, so in the child every descriptor of ours becomes /dev/null.
+/// The numbers stay taken, as the child's copies of our objects still close them.
+class fork_guard {
+ public:
+  /// Never destroyed, as descriptors close during exit. Each shared library may have its own.
+  static fork_guard& instance() {
+    static fork_guard* const only = install();
+    return *only;
+  }
+
+  /// Held from opening a descriptor until `add`, and from `remove` until closing it.
+  [[nodiscard]] std::unique_lock<std::mutex> hold_off_forks() { return std::unique_lock{mutex_}; }
+
+  void add(int fd) {
+    const auto index = static_cast<std::size_t>(fd);
+    if (index >= owned_.size()) owned_.resize(2 * (index + 1));
+    owned_[index] = true;
+  }
+
+  void remove(int fd) noexcept {
+    if (static_cast<std::size_t>(fd) < owned_.size()) owned_[static_cast<std::size_t>(fd)] = false;
+  }
+
+  /// Forks between the first process and this one.
+  [[nodiscard]] std::uint32_t generation() const {
+    return generation_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  static fork_guard* install() {
+    auto* guard = new fork_guard;
+    ::pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] { instance().enter_child(); });
+    return guard;
+  }
+
+  void enter_child() noexcept {
+    generation_.fetch_add(1, std::memory_order_relaxed);
+    for (int fd = 0; static_cast<std::size_t>(fd) < owned_.size(); ++fd) {
+      if (!owned_[static_cast<std::size_t>(fd)]) continue;
+      ::close(fd);  // First, so that this works at the descriptor limit too.
+      const int stand_in = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+      if (stand_in < 0 || stand_in == fd) continue;
+      ::dup3(stand_in, fd, O_CLOEXEC);
+      ::close(stand_in);
+    }
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::vector<bool> owned_;
+  std::atomic<std::uint32_t> generation_{0};
+};
+
+/// Tells an object that it is a forked child's copy, which must touch nothing that is shared.
+class fork_stamp {
+ public:
+  [[nodiscard]] bool inherited() const { return guard_->generation() != generation_; }
+
+ private:
+  const fork_guard* guard_ = &fork_guard::instance();
+  std::uint32_t generation_ = guard_->generation();
+};
+
+}  // namespace sensing_ipc::detail
