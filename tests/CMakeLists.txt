@@ -1,0 +1,16 @@
+include("${PROJECT_SOURCE_DIR}/cmake/testing.cmake")
+sensing_ipc_require(doctest)
+
+add_custom_target(core)
+set(SENSING_IPC_STAND_IN_DIR "${CMAKE_CURRENT_BINARY_DIR}/stand_in/lib" CACHE INTERNAL "")
+
+add_library(sensing_ipc_test_main STATIC doctest.cpp main.cpp)
+target_include_directories(sensing_ipc_test_main PUBLIC .)
+target_compile_definitions(sensing_ipc_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_link_libraries(sensing_ipc_test_main PUBLIC sensing_ipc::sensing_ipc doctest::doctest)
+
+# The precompiled header needs an owner, with the flags of the tests that reuse it.
+add_library(sensing_ipc_test_asio OBJECT EXCLUDE_FROM_ALL main.cpp)
+target_link_libraries(sensing_ipc_test_asio PRIVATE sensing_ipc_test_main)
+target_precompile_headers(sensing_ipc_test_asio PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/precompiled.hpp>")

@@ -1,0 +1,8 @@
+#include <doctest/doctest.h>
+
+#include "gpu_probe.hpp"
+
+int main(int argc, char** argv) {
+  if (sensing_ipc::testing::gpu_wanted_but_missing()) return sensing_ipc::testing::skipped;
+  return doctest::Context{argc, argv}.run();
+}
