@@ -14,3 +14,7 @@ add_library(sensing_ipc_test_asio OBJECT EXCLUDE_FROM_ALL main.cpp)
 target_link_libraries(sensing_ipc_test_asio PRIVATE sensing_ipc_test_main)
 target_precompile_headers(sensing_ipc_test_asio PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/precompiled.hpp>")
+
+if(SENSING_IPC_HAS_CUDA)
+  add_subdirectory(stand_in)
+endif()
