@@ -23,6 +23,7 @@ message(STATUS "sensing_ipc: CUDA backend ${SENSING_IPC_HAS_CUDA}")
 
 include(cmake/kernels.cmake)
 include(cmake/own_targets.cmake)
+include(cmake/compute.cmake)
 if(SENSING_IPC_INSTALL)
   include(cmake/install.cmake)
 endif()

@@ -18,3 +18,5 @@ target_precompile_headers(sensing_ipc_test_asio PRIVATE
 if(SENSING_IPC_HAS_CUDA)
   add_subdirectory(stand_in)
 endif()
+
+add_subdirectory(compute)

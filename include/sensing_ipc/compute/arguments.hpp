@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "sensing_ipc/error.hpp"
+#include "sensing_ipc/view.hpp"
+
+// What the operations of compute/ ask of their arguments. No check allocates unless it fails.
+
+namespace sensing_ipc::detail {
+
+[[noreturn]] inline void refuse(const std::string& why) {
+  throw error{errc::invalid_argument, why};
+}
+
+inline bool is_aligned(const void* address, std::size_t bytes) {
+  return reinterpret_cast<std::uintptr_t>(address) % bytes == 0;
+}
+
+/// Refuses a view whose samples cannot be addressed. `role` is as in "the source".
+inline void require_addressable(const const_view<any_memory>& data, const char* role) {
+  const std::size_t sample = size_of(data.layout().type);
+  for (std::uint32_t i = 0; i < data.layout().plane_count() && data.rows() > 0; ++i) {
+    const auto plane = data.plane(i);
+    if (data.data() == nullptr) refuse(std::string{role} + " is a null pointer");
+    if (!is_aligned(plane.data, sample) || plane.pitch % sample != 0) {
+      refuse(std::string{role} + " has an address or a pitch that is not a multiple of its " +
+             std::to_string(sample) + "-byte samples");
+    }
+  }
+}
+
+inline void require_same_memory(memory_kind input, memory_kind output) {
+  if (input == output) return;
+  throw error{errc::memory_mismatch, "the input is in " + std::string{to_string(input)} +
+                                         " memory and the output in " +
+                                         std::string{to_string(output)} +
+                                         " memory. Subscribe in the memory that you write to"};
+}
+
+}  // namespace sensing_ipc::detail

@@ -1,0 +1,214 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "sensing_ipc/view.hpp"
+
+// All the arithmetic of a conversion. Colour is computed in integers, and no floating-point product
+// is added to anything, so that every CPU and GPU gives the same bits.
+
+namespace sensing_ipc::detail {
+
+// Intermediate values fit 16 bits. Saying so doubles a CPU's lanes, and only costs a GPU.
+#ifdef __CUDA_ARCH__
+using lane = std::int32_t;
+using unsigned_lane = std::uint32_t;
+#else
+using lane = std::int16_t;
+using unsigned_lane = std::uint16_t;
+#endif
+
+/// Four 8-bit levels, which lie in memory as rgba8 does.
+struct pixel {
+  std::uint16_t red_green;
+  std::uint16_t blue_alpha;
+
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE std::uint32_t word() const {
+    return red_green | (std::uint32_t{blue_alpha} << 16U);
+  }
+};
+
+SENSING_IPC_HOST_DEVICE inline pixel make_pixel(unsigned red, unsigned green, unsigned blue,
+                                                unsigned alpha = 255) {
+  return {static_cast<std::uint16_t>(red | (green << 8U)),
+          static_cast<std::uint16_t>(blue | (alpha << 8U))};
+}
+
+/// Channel 0 of a pixel's word is red, and 3 is alpha.
+SENSING_IPC_HOST_DEVICE inline std::uint8_t level_of(std::uint32_t word, unsigned channel) {
+  return static_cast<std::uint8_t>(word >> (8 * channel));
+}
+
+/// From samples, aligned to the top of 16 bits, to levels with `fraction_bits` more bits.
+struct color_gains {
+  static constexpr int fraction_bits = 5;
+
+  unsigned_lane brightest;  ///< A 16-bit sample clips here,
+  unsigned_lane alignment;  ///< and is then multiplied by this.
+  unsigned_lane luma;
+  lane luma_bias;  ///< Takes black off, and rounds.
+  lane v_to_red;
+  lane u_to_green;
+  lane v_to_green;
+  lane u_to_blue;
+
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE static unsigned_lane aligned(std::uint8_t sample) {
+    return static_cast<unsigned_lane>(sample << 8U);
+  }
+
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned_lane aligned(std::uint16_t sample) const {
+    return static_cast<unsigned_lane>((sample < brightest ? sample : brightest) * alignment);
+  }
+
+  template <class Sample>
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned_lane gray(Sample y) const {
+    return to_level(brightness(aligned(y)));
+  }
+
+  template <class Sample>
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel rgb(Sample y, Sample u, Sample v) const {
+    const int base = brightness(aligned(y));
+    return make_pixel(
+        to_level(base + tint(aligned(v), v_to_red)),
+        to_level(base + (tint(aligned(u), u_to_green) + tint(aligned(v), v_to_green))),
+        to_level(base + tint(aligned(u), u_to_blue)));
+  }
+
+ private:
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE lane brightness(unsigned_lane y) const {
+    return static_cast<lane>(static_cast<lane>((std::uint32_t{y} * luma) >> 16U) + luma_bias);
+  }
+
+  SENSING_IPC_HOST_DEVICE static lane tint(unsigned_lane chroma, lane gain) {
+    return static_cast<lane>((static_cast<lane>(chroma - 0x8000) * gain) >> 16);
+  }
+
+  SENSING_IPC_HOST_DEVICE static unsigned_lane to_level(int fixed) {
+    const auto level = static_cast<lane>(static_cast<lane>(fixed) >> fraction_bits);
+    const lane floored = level < 0 ? lane{0} : level;
+    return static_cast<unsigned_lane>(floored > 255 ? lane{255} : floored);
+  }
+};
+
+/// BT.601 luma, 0.299 R + 0.587 G + 0.114 B.
+SENSING_IPC_HOST_DEVICE inline std::uint8_t luma_of(pixel value) {
+  const auto sum = static_cast<unsigned_lane>(((value.red_green & 255U) * 77U) +
+                                              ((value.red_green >> 8U) * 150U) +
+                                              ((value.blue_alpha & 255U) * 29U) + 128U);
+  return static_cast<std::uint8_t>(sum >> 8U);
+}
+
+/// The colours around one site of a Bayer mosaic.
+template <class Sample>
+struct demosaiced {
+  Sample own;  ///< The colour, red or blue, that this row has sites of.
+  Sample green;
+  Sample other;  ///< The one that the rows above and below have.
+};
+
+/// Bilinear demosaicing of column `x`, whose neighbours are the columns `left` and `right`.
+template <class Sample, class Index>
+SENSING_IPC_HOST_DEVICE demosaiced<Sample> demosaic(const Sample* above, const Sample* row,
+                                                    const Sample* below, Index left, Index x,
+                                                    Index right, bool green_site) {
+  const int across = row[left] + row[right];
+  const int along = above[x] + below[x];
+  if (green_site) {
+    return {static_cast<Sample>((across + 1) >> 1), row[x], static_cast<Sample>((along + 1) >> 1)};
+  }
+  const int corners = above[left] + above[right] + below[left] + below[right];
+  return {row[x], static_cast<Sample>((across + along + 2) >> 2),
+          static_cast<Sample>((corners + 2) >> 2)};
+}
+
+/// The two source pixels that a resized one lies between.
+struct tap {
+  static constexpr std::uint32_t whole = 256;
+
+  std::uint32_t first;
+  std::uint32_t weight;  ///< Of the next pixel, out of `whole`. It is 0 where there is none.
+
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE std::uint32_t second() const {
+    return weight == 0 ? first : first + 1;
+  }
+};
+
+/// One axis of a bilinear resize that aligns the outer edges of the two pictures.
+struct resize_axis {
+  std::int64_t step;  ///< Source pixels for each resized one, with 32 fraction bits.
+  std::uint32_t source_size;
+
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE tap at(std::uint32_t index) const {
+    const std::int64_t centre = (index * step) + (step / 2) - (std::int64_t{1} << 31);
+    const auto rounded = static_cast<std::int32_t>((centre + (1 << 23)) >> 24);
+    const std::uint32_t last = (source_size - 1) * tap::whole;
+    const std::uint32_t floored = rounded < 0 ? 0 : static_cast<std::uint32_t>(rounded);
+    const std::uint32_t position = floored < last ? floored : last;
+    return {position / tap::whole, position % tap::whole};
+  }
+};
+
+/// Rows are blended first, with ties rounded up, then columns, with ties down: so there is no bias.
+enum class blend_pass : std::uint8_t { rows = 128, columns = 127 };
+
+template <blend_pass Pass>
+SENSING_IPC_HOST_DEVICE std::uint8_t blend(unsigned_lane first, unsigned_lane second,
+                                           unsigned_lane weight) {
+  const auto sum =
+      static_cast<unsigned_lane>((first * static_cast<unsigned_lane>(tap::whole - weight)) +
+                                 (second * weight) + static_cast<unsigned_lane>(Pass));
+  return static_cast<std::uint8_t>(sum >> 8U);
+}
+
+/// Blending rows with half the weight on each, in the form that CPUs have an instruction for.
+inline std::uint8_t halfway(std::uint8_t first, std::uint8_t second) {
+  return static_cast<std::uint8_t>((first + second + 1) >> 1);
+}
+
+/// Mean and standard deviation of one channel, in levels.
+struct normaliser {
+  float offset;
+  float gain;
+
+  SENSING_IPC_HOST_DEVICE float operator()(std::int32_t level) const {
+    return (static_cast<float>(level) - offset) * gain;
+  }
+};
+
+template <class To, class From>
+SENSING_IPC_HOST_DEVICE To same_bits(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+/// The nearest binary16, ties to even, of a number in its range. No branch, so that it vectorises.
+SENSING_IPC_HOST_DEVICE inline std::uint16_t to_float16(float value) {
+  const auto bits = same_bits<std::uint32_t>(value);
+  const auto magnitude = static_cast<std::int32_t>(bits & 0x7fffffffU);
+  // Adding 2^13 times the value's power of two leaves just binary16's digits, rounded by the FPU.
+  // Subnormal results all have the spacing of the smallest normal one.
+  constexpr std::int32_t smallest_normal = (127 - 14) << 23;
+  const std::int32_t power = magnitude & 0x7f800000;
+  const std::int32_t spacing = power < smallest_normal ? smallest_normal : power;
+  const std::int32_t addend = spacing + (13 << 23);
+  const std::int32_t digits =
+      same_bits<std::int32_t>(same_bits<float>(magnitude) + same_bits<float>(addend)) - addend;
+  const auto half = static_cast<std::uint32_t>(((spacing - smallest_normal) >> 13) + digits);
+  return static_cast<std::uint16_t>(half | ((bits >> 16U) & 0x8000U));
+}
+
+/// A level as an element of the destination. `std::uint16_t` stands for float16.
+template <class Element>
+SENSING_IPC_HOST_DEVICE Element to_element(std::uint8_t level, normaliser normalise) {
+  if constexpr (sizeof(Element) == 1) {
+    return level;
+  } else if constexpr (sizeof(Element) == 2) {
+    return to_float16(normalise(level));
+  } else {
+    return normalise(level);
+  }
+}
+
+}  // namespace sensing_ipc::detail

@@ -1,0 +1,1 @@
+#include "sensing_ipc/compute/kernels.cuh"

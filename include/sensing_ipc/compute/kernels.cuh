@@ -1,0 +1,17 @@
+#pragma once
+
+// The GPU side of compute/. Include it in one .cu file of a program, or link sensing_ipc::kernels,
+// and any file of that program can then call `convert` and `stacked_histogram` on CUDA memory.
+
+#include "sensing_ipc/compute/conversion/gpu.cuh"
+#include "sensing_ipc/compute/launchers.hpp"
+
+namespace sensing_ipc::detail {
+
+// NOLINTNEXTLINE(misc-definitions-in-headers): it is weak, so any number of files may define it.
+const launchers& linked_launchers() {
+  static constexpr launchers all{launch_conversion};
+  return all;
+}
+
+}  // namespace sensing_ipc::detail

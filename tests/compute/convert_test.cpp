@@ -1,0 +1,219 @@
+#include "sensing_ipc/compute/convert.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "images.hpp"
+#include "instruction_sets.hpp"
+#include "refusal.hpp"
+
+using namespace sensing_ipc;
+using namespace sensing_ipc::testing;
+using enum pixel_format;
+using levels = std::vector<std::uint8_t>;
+
+namespace {
+
+/// What each thread of the GPU does.
+void convert_pixel_by_pixel(const detail::conversion_plan& plan) {
+  detail::with_row_type(plan.source.kind, [&]<class Row>(std::type_identity<Row>) {
+    for (std::uint32_t y = 0; y < plan.destination.height; ++y) {
+      for (std::uint32_t x = 0; x < plan.destination.width; ++x) {
+        plan.destination.store(x, y, plan.sample<Row>(x, y));
+      }
+    }
+  });
+}
+
+levels converted(const layout& from, const void* source, const layout& to,
+                 const convert_options& options = {}) {
+  host_array result{to};
+  convert({from, source}, result.view(), options);
+  return result.bytes;
+}
+
+double from_float16(std::uint32_t bits) {
+  const int exponent = static_cast<int>(bits >> 10U);
+  return std::ldexp((bits & 1023U) + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
+}
+
+}  // namespace
+
+TEST_CASE("the CPU's rows equal the GPU's pixels, and leave padding alone") {
+  on_each_instruction_set([] {
+    std::mt19937 random{1};
+    for (const pixel_format format : source_formats()) {
+      for (int round = 0; round < 120; ++round) {
+        const random_conversion job{format, random};
+        const host_array source{job.from, random};
+        host_array expected{job.to};
+        convert_pixel_by_pixel(
+            detail::plan_conversion(source.view(), expected.view(), job.options));
+        INFO(job.name());
+        REQUIRE(converted(job.from, source.bytes.data(), job.to, job.options) == expected.bytes);
+      }
+    }
+  });
+}
+
+TEST_CASE("YUV is within 0.65 of a level of its exact value, in each matrix and range") {
+  std::mt19937 random{2};
+  const std::array<std::array<double, 2>, 3> weights{
+      {{0.299, 0.114}, {0.2126, 0.0722}, {0.2627, 0.0593}}};
+  for (std::size_t i = 0; i < 6; ++i) {
+    const bool full = i % 2 == 1;
+    const auto [kr, kb] = weights.at(i / 2);
+    const host_array source{image(yuyv, 20000, 1,
+                                  {.matrix = static_cast<color_matrix>(i / 2),
+                                   .range = full ? color_range::full : color_range::limited}),
+                            random};
+    const levels rgb = converted(source.shape, source.bytes.data(), image(rgb8, 20000, 1));
+    double worst = 0;
+    for (std::size_t x = 0; x < 20000; x += 2) {
+      const double y = full ? source.bytes[2 * x] : (source.bytes[2 * x] - 16) * 255.0 / 219;
+      const double u = (source.bytes[(2 * x) + 1] - 128) * (full ? 1 : 255.0 / 224);
+      const double v = (source.bytes[(2 * x) + 3] - 128) * (full ? 1 : 255.0 / 224);
+      const double red = y + (2 * (1 - kr) * v);
+      const double blue = y + (2 * (1 - kb) * u);
+      const std::array exact{red, (y - (kr * red) - (kb * blue)) / (1 - kr - kb), blue};
+      for (std::size_t c = 0; c < 3; ++c) {
+        worst = std::max(worst, std::abs(std::clamp(exact.at(c), 0.0, 255.0) - rgb[(3 * x) + c]));
+      }
+    }
+    CHECK(worst <= 0.65);
+  }
+}
+
+TEST_CASE("gray keeps its level through every format that can hold it") {
+  levels ramp(256);
+  std::vector<std::uint16_t> wide(256);
+  levels full_range_nv12(512, 128);
+  for (std::size_t i = 0; i < 256; ++i) {
+    ramp[i] = full_range_nv12[i] = static_cast<std::uint8_t>(i);
+    wide[i] = static_cast<std::uint16_t>(257 * i);
+  }
+  const layout gray = image(gray8, 256, 1);
+  const levels rgb = converted(gray, ramp.data(), image(rgb8, 256, 1));
+  const layout yuv = image(nv12, 256, 1, {.range = color_range::full});
+  CHECK(converted(image(rgb8, 256, 1), rgb.data(), gray) == ramp);
+  CHECK(converted(image(gray16, 256, 1), wide.data(), gray) == ramp);
+  CHECK(converted(yuv, full_range_nv12.data(), gray) == ramp);
+  CHECK(converted(yuv, full_range_nv12.data(), image(rgb8, 256, 1)) == rgb);
+}
+
+TEST_CASE("source_bits sets the white of a 16-bit source, and brighter samples clip") {
+  const std::array<std::uint16_t, 4> samples{0, 2048, 4095, 5000};
+  CHECK(converted(image(gray16, 4, 1), samples.data(), image(gray8, 4, 1), {.source_bits = 12}) ==
+        levels{0, 128, 255, 255});
+}
+
+TEST_CASE("alpha is kept where there is one, and opaque where there is none") {
+  const levels bytes{1, 2, 3, 4};
+  CHECK(converted(image(bgra8, 1, 1), bytes.data(), image(rgba8, 1, 1)) == levels{3, 2, 1, 4});
+  CHECK(converted(image(bgr8, 1, 1), bytes.data(), image(rgba8, 1, 1)) == levels{3, 2, 1, 255});
+}
+
+TEST_CASE("a mosaic of one colour is that colour up to its borders") {
+  for (const pixel_format format : {bayer_rggb8, bayer_bggr8, bayer_grbg8, bayer_gbrg8}) {
+    const std::string_view pattern = to_string(format).substr(6, 4);
+    levels mosaic;
+    levels expected;
+    for (std::size_t i = 0; i < 15; ++i) {
+      mosaic.push_back(static_cast<std::uint8_t>(pattern[(i / 5 % 2 * 2) + (i % 5 % 2)]));
+      expected.insert(expected.end(), {'r', 'g', 'b'});
+    }
+    CHECK(converted(image(format, 5, 3), mosaic.data(), image(rgb8, 5, 3)) == expected);
+  }
+}
+
+TEST_CASE("float16 is the nearest, with ties to even") {
+  for (std::uint32_t bits = 0; bits < 0x7bff; ++bits) {
+    const auto exact = static_cast<float>(from_float16(bits));
+    const auto tie = static_cast<float>((from_float16(bits) + from_float16(bits + 1)) / 2);
+    REQUIRE(detail::to_float16(exact) == bits);
+    REQUIRE(detail::to_float16(-exact) == (bits | 0x8000U));
+    REQUIRE(detail::to_float16(std::nextafter(tie, 0.0F)) == bits);
+    REQUIRE(detail::to_float16(tie) == bits + (bits % 2));
+    REQUIRE(detail::to_float16(std::nextafter(tie, 1e9F)) == bits + 1);
+  }
+}
+
+TEST_CASE("a letterbox says where the source landed, crop included") {
+  const levels white(std::size_t{200} * 100, 255);
+  host_array boxed{image(gray8, 50, 50)};
+  const image_transform where =
+      convert({image(gray8, 200, 100), white.data()}, boxed.view(),
+              {.crop = region{60, 20, 100, 40}, .resize = resize_mode::letterbox});
+  CHECK(where.scale_x == 0.5);
+  CHECK(where.scale_y == 0.5);
+  CHECK(where.source_x(0) == 60);
+  CHECK(where.source_y(15) == 20);
+  CHECK(where.source_y(35) == 60);
+  for (std::size_t y = 0; y < 50; ++y)
+    CHECK(boxed.bytes[50 * y] == (y >= 15 && y < 35 ? 255 : 114));
+}
+
+TEST_CASE("a batch entry is written, in run-time memory, and its neighbours are not") {
+  const levels pixel{1, 2, 3};
+  host_array batch{tensor({3, 3, 1, 1}, dtype::uint8)};
+  const const_view<any_memory> source{memory_kind::host, image(rgb8, 1, 1), pixel.data()};
+  convert(source, batch_entry(batch.view(), 1), {.channels = bgr8});
+  CHECK(batch.bytes == levels{0xa5, 0xa5, 0xa5, 3, 2, 1, 0xa5, 0xa5, 0xa5});
+  check_refusal("no entry 3", [&] { batch_entry(batch.view(), 3); });
+}
+
+TEST_CASE("windows of one image may lie side by side, but not overlap") {
+  levels canvas{1, 2, 0, 0, 3, 4, 0, 0};
+  const auto window = [&](std::size_t x) {
+    return view<host_memory>{image(gray8, 2, 2), {{&canvas[x], 4}}};
+  };
+  convert(window(0), window(2));
+  CHECK(canvas == levels{1, 2, 1, 2, 3, 4, 3, 4});
+  check_refusal("overlap", [&] { convert(window(0), window(1)); });
+  check_refusal("overlap", [&] { convert(window(1), window(0)); });
+}
+
+TEST_CASE("what makes no sense is refused with its cause") {
+  const layout rgb = image(rgb8, 8, 8);
+  const layout floats = tensor({3, 8, 8}, dtype::float32);
+  const levels zeros(1024);
+  const auto refused = [&](const char* cause, const layout& from, const layout& to,
+                           const convert_options& options = {}) {
+    check_refusal(cause, [&] { converted(from, zeros.data(), to, options); });
+  };
+  refused("only colour and gray", image(depth16, 8, 8), rgb);
+  refused("only colour and gray", floats, rgb);
+  refused("2x2", image(bayer_rggb8, 1, 8), rgb);
+  refused("must be gray8, rgb8", rgb, image(nv12, 8, 8));
+  refused("float32, float16 or uint8", rgb, tensor({3, 8, 8}, dtype::int32));
+  refused("batch_entry", rgb, tensor({2, 3, 8, 8}, dtype::float32));
+  refused("has 8 channels", rgb, tensor({8, 8, 3}, dtype::float32));
+  refused("has 3 channels", rgb, floats, {.channels = rgba8});
+  refused("channels must be", rgb, floats, {.channels = nv12});
+  refused("channels disagrees", rgb, rgb, {.channels = bgr8});
+  refused("sides", rgb, tensor({1, 1, 65537}, dtype::uint8));
+  refused("crop", rgb, rgb, {.crop = region{4, 0, 5, 8}});
+  refused("crop", rgb, rgb, {.crop = region{0xffffffff, 0, 2, 8}});
+  refused("crop", rgb, rgb, {.crop = region{}});
+  refused("need a float32", rgb, rgb, {.mean = 0.5});
+  refused("may be 0", rgb, floats, {.stddev = {1, 0, 1}});
+  refused("float32 holds", rgb, floats, {.mean = std::numeric_limits<double>::quiet_NaN()});
+  refused("float16 holds", rgb, tensor({3, 8, 8}, dtype::float16), {.scale = 1000});
+  refused("one mean", rgb, tensor({1, 8, 8}, dtype::float32), {.mean = {0.1, 0.2, 0.3}});
+  refused("source_bits is for", rgb, rgb, {.source_bits = 12});
+  refused("from 8 to 16", image(gray16, 8, 8), rgb, {.source_bits = 17});
+  check_refusal("null", [&] { converted(rgb, nullptr, rgb); });
+  check_refusal("2-byte samples", [&] { converted(image(gray16, 8, 8), &zeros[1], rgb); });
+}
+
+TEST_CASE("CUDA memory is refused beside host memory, and in a program without kernels") {
+  host_array first{image(rgb8, 8, 8)};
+  host_array second{first.shape};
+  const view<any_memory> source{memory_kind::cuda, first.shape, first.bytes.data()};
+  const view<any_memory> destination{memory_kind::cuda, first.shape, second.bytes.data()};
+  check_refusal("cuda memory", [&] { convert(source, second.view()); }, errc::memory_mismatch);
+  check_refusal("no kernels", [&] { convert(source, destination); }, errc::cuda_unavailable);
+}
