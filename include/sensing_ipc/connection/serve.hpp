@@ -1,0 +1,202 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "sensing_ipc/connection/publisher_core.hpp"
+#include "sensing_ipc/connection/watch.hpp"
+
+namespace sensing_ipc::detail {
+
+/// A publisher's conversation with one client, from the greeting until it hangs up.
+class session {
+ public:
+  session(const asio::any_io_executor& strand, std::shared_ptr<publisher_core> core,
+          descriptor socket)
+      : strand_{strand},
+        core_{std::move(core)},
+        line_{std::make_shared<channel>(std::move(socket))},
+        watch_{strand, line_->socket().get(), line_},
+        pid_{peer_credentials(line_->socket()).pid} {}
+
+  static asio::awaitable<void> run(std::shared_ptr<session> self) {
+    std::optional<error> failure;
+    try {
+      co_await self->handshake();
+      if (self->outlet_) co_await self->attend();
+    } catch (const std::exception&) {
+      failure = current_error();
+    }
+    self->finish(failure);
+  }
+
+  void poke() { watch_.poke(); }
+
+  /// Whether the client has yet to say what it wants.
+  [[nodiscard]] bool undecided() const { return clock::now() < ask_by_; }
+
+  /// Gives an undecided client no more time. An honest one comes back.
+  void evict() {
+    ask_by_ = {};
+    poke();
+  }
+
+ private:
+  asio::awaitable<void> handshake() {
+    line_->send(wire::greeting{});
+    check_access(line_->socket(), core_->options());
+    std::optional<wire::message> request;
+    while (line_->flush() && !(request = line_->receive())) {
+      if (line_->hung_up() || core_->closed()) co_return;
+      if (!undecided()) throw error{errc::timed_out, "it did not say what it wants in time"};
+      co_await watch_.wait(ask_by_);
+    }
+    if (!request) co_return;
+    ask_by_ = {};
+    if (std::holds_alternative<wire::inspect>(request->record)) {
+      co_await answer_inspection();
+      co_return;
+    }
+    const auto* wanted = std::get_if<wire::subscribe>(&request->record);
+    if (wanted == nullptr) throw wire::violation("it did not begin by subscribing");
+    wire::check(*wanted);
+    const std::function<void()> admit = [&] { outlet_ = core_->admit(line_, *wanted); };
+    co_await offload(admit);
+  }
+
+  asio::awaitable<void> answer_inspection() {
+    const publisher_statistics now = core_->statistics();
+    line_->send(wire::report_of(now));
+    for (const subscriber_status& each : now.subscribers) line_->send(wire::report_of(each));
+    const time_point deadline = clock::now() + peer_patience;
+    while (!line_->flush() && clock::now() < deadline) co_await watch_.pause(retry_pause);
+  }
+
+  // Only a violation ends this early: a subscriber that is dropped loses its held frames' safety.
+  asio::awaitable<void> attend() {
+    for (bool troubled = false; !core_->closed();) {
+      bool flushed = false;
+      try {
+        while (const std::optional<wire::message> next = line_->receive()) {
+          if (!std::holds_alternative<wire::ack>(next->record)) {
+            throw wire::violation("it sent a record that only a publisher may");
+          }
+          outlet_->acknowledged();
+        }
+        if (line_->hung_up()) co_return;
+        if (core_->synchronize(*outlet_)) tell(event_kind::connected, "attached");
+        flushed = outlet_->flush();
+        troubled = false;
+      } catch (const std::exception&) {
+        const error cause = current_error();
+        if (is_violation(cause)) throw;
+        if (!std::exchange(troubled, true)) tell(event_kind::failed, cause.what(), cause.code());
+      }
+      if (flushed) {
+        co_await watch_.wait(line_->record_due());
+      } else {
+        co_await watch_.pause(retry_pause);
+      }
+    }
+  }
+
+  void finish(const std::optional<error>& failure) {
+    ask_by_ = {};
+    if (outlet_ && failure) {
+      outlet_->finish(wire::refusal_for(*failure));
+      outlet_->flush();
+      tell(event_kind::disconnected, std::string{"was dropped: "} + failure->what(),
+           failure->code());
+    } else if (outlet_) {
+      tell(event_kind::disconnected, "left");
+    } else if (failure && failure->code() != errc::closed) {
+      // A slow client is not refused, so that it tries again.
+      if (failure->code() != errc::timed_out) line_->send(wire::refusal_for(*failure));
+      line_->flush();
+      tell(event_kind::refused, std::string{"was refused: "} + failure->what(), failure->code());
+    }
+    if (outlet_) core_->remove(outlet_);
+  }
+
+  void tell(event_kind kind, const std::string& what, std::error_code code = {}) const {
+    const std::string who = outlet_ ? fmt::format("subscriber '{}'", outlet_->name()) : "a client";
+    report(strand_, core_, {kind, code, fmt::format("{} (pid {}) {}", who, pid_, what), pid_});
+  }
+
+  asio::any_io_executor strand_;
+  std::shared_ptr<publisher_core> core_;
+  std::shared_ptr<channel> line_;
+  watch watch_;
+  int pid_;
+  time_point ask_by_ = clock::now() + peer_patience;
+  std::shared_ptr<outlet> outlet_;
+};
+
+/// Accepts a publisher's clients, and passes its news on to their sessions, until it closes.
+class server {
+ public:
+  server(const asio::any_io_executor& strand, std::shared_ptr<publisher_core> core)
+      : strand_{strand}, core_{std::move(core)}, watch_{strand, core_->attention().fd(), core_} {}
+
+  asio::awaitable<void> run() {
+    for (bool troubled = false;;) {
+      core_->attention().clear();
+      const bool closed = core_->closed();
+      sessions_.remove_if([](const auto& each) { return each.expired(); });
+      for (const auto& each : sessions_) each.lock()->poke();
+      if (closed) co_return;
+
+      time_point look_again = never;
+      try {
+        if (!accept_waiting()) look_again = clock::now() + std::chrono::milliseconds{1};
+        troubled = false;
+      } catch (const std::exception&) {
+        const error cause = current_error();
+        if (!std::exchange(troubled, true)) {
+          report(strand_, core_, {event_kind::failed, cause.code(), cause.what()});
+        }
+        look_again = clock::now() + retry_pause;
+      }
+      co_await watch_.wait(look_again);
+    }
+  }
+
+ private:
+  static constexpr std::size_t max_undecided = 64;
+
+  // Returns whether the backlog is empty. A flood of connections gets a bounded share of the
+  // executor and of our descriptors, and cannot keep the place of those who come after it.
+  bool accept_waiting() {
+    const auto undecided = [](const auto& each) { return each.lock()->undecided(); };
+    for (int batch = 0; batch < 16; ++batch) {
+      if (sessions_.size() >= core_->options().max_subscribers + (2 * max_undecided)) return false;
+      descriptor socket = core_->accept();
+      if (!socket) return true;
+      if (std::cmp_greater_equal(std::count_if(sessions_.begin(), sessions_.end(), undecided),
+                                 max_undecided)) {
+        std::find_if(sessions_.begin(), sessions_.end(), undecided)->lock()->evict();
+      }
+      auto client = std::make_shared<session>(strand_, core_, std::move(socket));
+      sessions_.push_back(client);
+      asio::co_spawn(strand_, session::run(std::move(client)), asio::detached);
+      sessions_.remove_if([](const auto& each) { return each.expired(); });
+    }
+    return false;
+  }
+
+  asio::any_io_executor strand_;
+  std::shared_ptr<publisher_core> core_;
+  watch watch_;
+  std::list<std::weak_ptr<session>> sessions_;  // Oldest first.
+};
+
+}  // namespace sensing_ipc::detail

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "sensing_ipc/connection/admission.hpp"
+#include "sensing_ipc/connection/link.hpp"
+#include "sensing_ipc/view.hpp"
+
+namespace sensing_ipc {
+
+/// A received frame. Its pixels do not change while it lives, or while GPU work that was queued
+/// through its views is unfinished; then its slot goes back to the publisher.
+///
+/// It is move-only, may outlive its subscriber, its publisher and its executor, and may be
+/// destroyed on any thread, without waiting. Its const members are safe from several threads. On an
+/// empty frame they throw `invalid_argument`.
+template <memory_space Memory>
+class frame {
+ public:
+  frame() = default;
+  explicit frame(detail::held_frame held) : held_{std::move(held)} {}
+  frame(frame&&) noexcept = default;
+
+  frame& operator=(frame&& other) noexcept {
+    if (this == &other) return *this;
+    reset();
+    held_ = std::move(other.held_);
+    order_ = other.order_;
+    return *this;
+  }
+
+  ~frame() { reset(); }
+
+  /// Lets go now.
+  void reset() noexcept {
+    if (!held_.segment) return;
+    held_.segment->from->release(held_.claim.hold, order_);
+    held_.segment.reset();
+  }
+
+  explicit operator bool() const { return held_.segment != nullptr; }
+
+  /// The pixels. In CUDA memory they may be read on any stream, as the release waits behind all GPU
+  /// work that the process has queued by the time the frame goes.
+  [[nodiscard]] const_view<Memory> view() const { return view_for(nullptr); }
+
+  /// The pixels, for work on `stream`. The release waits behind that stream alone, which is
+  /// cheaper. Call it once for each stream that reads. The stream must outlive the frame. In host
+  /// memory `stream` means nothing.
+  [[nodiscard]] const_view<Memory> view(cuda_stream stream) const { return view_for(&stream); }
+
+  [[nodiscard]] const sensing_ipc::layout& layout() const { return held().segment->extent.layout; }
+
+  /// The height of an image, or the leading dimension of a tensor.
+  [[nodiscard]] std::size_t rows() const { return held().claim.facts.rows; }
+
+  [[nodiscard]] memory_kind memory() const { return source().memory().where().memory; }
+
+  /// The CUDA ordinal, in this process, of the GPU that the views point into; -1 in host memory.
+  [[nodiscard]] int gpu() const { return source().memory().where().gpu; }
+
+  /// Counts the publisher's frames from 1.
+  [[nodiscard]] std::uint64_t sequence() const { return held().claim.sequence; }
+
+  /// Frames that this subscriber missed just before this one.
+  [[nodiscard]] std::uint64_t dropped() const { return held().dropped; }
+
+  /// Frames that the capture side reported lost since the last one that this subscriber received.
+  [[nodiscard]] std::uint64_t lost() const { return held().lost; }
+
+  /// Changes with a restart or a new layout.
+  [[nodiscard]] std::uint64_t epoch() const { return held().claim.facts.epoch; }
+
+  [[nodiscard]] std::uint32_t sensor_id() const { return source().facts().sensor_id; }
+  [[nodiscard]] capture_clock clock() const { return source().facts().clock; }
+
+  /// On `clock()`.
+  [[nodiscard]] std::chrono::nanoseconds capture_time() const {
+    return std::chrono::nanoseconds{held().claim.facts.capture_time};
+  }
+
+  /// On CLOCK_MONOTONIC, as `std::chrono::steady_clock` is.
+  [[nodiscard]] std::chrono::nanoseconds publish_time() const {
+    return std::chrono::nanoseconds{held().claim.facts.publish_time};
+  }
+
+  /// The time since it was published.
+  [[nodiscard]] std::chrono::nanoseconds age() const {
+    return detail::clock::now().time_since_epoch() - publish_time();
+  }
+
+  /// Throws `metadata_mismatch` if the stream's is of another type.
+  template <metadata_struct T>
+  [[nodiscard]] T metadata() const {
+    detail::check_metadata(metadata_type(), sizeof(T), T::metadata_name,
+                           detail::metadata_format_of<T>());
+    T value;
+    std::memcpy(&value, metadata_bytes().data(), sizeof value);
+    return value;
+  }
+
+  /// Both are valid while the frame lives.
+  [[nodiscard]] const sensing_ipc::metadata_type& metadata_type() const {
+    return source().metadata();
+  }
+  [[nodiscard]] std::span<const std::byte> metadata_bytes() const {
+    return source().metadata_of(held().claim.slot);
+  }
+
+ private:
+  [[nodiscard]] const detail::held_frame& held() const {
+    if (!held_.segment)
+      throw error{errc::invalid_argument, "this frame is empty or was moved from"};
+    return held_;
+  }
+
+  [[nodiscard]] detail::link& source() const { return *held().segment->from; }
+
+  const_view<Memory> view_for(const cuda_stream* stream) const {
+    if (source().inherited()) throw error{errc::forked, "this frame belongs to the parent process"};
+    if (memory() == memory_kind::cuda) {
+      source().memory().await_presented(held_.claim.hold, stream);
+      order_.add(stream);
+    }
+    const const_view<Memory> whole{memory(), layout(), held_.data};
+    return layout().variable != 0 ? whole.first_rows(rows()) : whole;
+  }
+
+  detail::held_frame held_;
+  mutable detail::gpu_order order_;
+};
+
+}  // namespace sensing_ipc

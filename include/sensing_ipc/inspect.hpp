@@ -1,0 +1,98 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "sensing_ipc/connection/channel.hpp"
+#include "sensing_ipc/connection/dial.hpp"
+#include "sensing_ipc/connection/listener.hpp"
+#include "sensing_ipc/connection/stream_context.hpp"
+#include "sensing_ipc/posix/wait_set.hpp"
+#include "sensing_ipc/posix/worker.hpp"
+#include "sensing_ipc/statistics.hpp"
+#include "sensing_ipc/wire/meaning.hpp"
+
+// All of these block, and are safe from any thread.
+namespace sensing_ipc {
+namespace detail {
+
+inline bool is_our_socket(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) &&
+         (status.st_mode & socket_mark) != 0;
+}
+
+}  // namespace detail
+
+/// The names of the streams that have a publisher, sorted. It connects to none. Another user's
+/// socket that we may not open is listed too, as it cannot be told from a stale one.
+inline std::vector<std::string> list_streams() {
+  std::vector<std::string> names;
+  std::error_code missing;
+  for (const auto& entry :
+       std::filesystem::directory_iterator{detail::stream_directory(), missing}) {
+    const std::string& path = entry.path().native();
+    if (!detail::is_our_socket(path)) continue;
+    if (::access(path.c_str(), W_OK) < 0 || detail::socket_is_live(path)) {
+      names.push_back(entry.path().filename());
+    }
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+/// Asks a stream's publisher for its statistics, without taking a slot or a CUDA context. Throws
+/// `publisher_lost` if there is none, `timed_out` if it does not answer, or why it refuses.
+inline publisher_statistics inspect(std::string_view stream,
+                                    std::chrono::nanoseconds timeout = std::chrono::seconds{1}) {
+  using namespace detail;
+  return naming(stream, [&] {
+    const address where{stream};
+    const auto absent = [&] {
+      return error{errc::publisher_lost, "no sensing_ipc publisher is at " + where.path()};
+    };
+    // Some programs drop their client when another connects.
+    descriptor socket = is_our_socket(where.path()) ? dial(where) : descriptor{};
+    if (!socket) throw absent();
+    channel line{std::move(socket)};
+    line.send(wire::inspect{});
+
+    const time_point deadline = deadline_after(timeout);
+    const auto next = [&] {
+      for (;;) {
+        line.flush();
+        if (auto whole = line.receive()) return std::move(*whole);
+        if (line.hung_up()) throw absent();
+        if (clock::now() >= deadline) {
+          throw error{errc::timed_out,
+                      "the publisher at " + where.path() +
+                          " does not answer: it is stopped, or its executor is not running"};
+        }
+        await_readable(line.socket().get(), deadline);
+      }
+    };
+    wire::expect<wire::greeting>(next());
+    publisher_statistics result = wire::statistics_from(wire::expect<wire::stream_report>(next()));
+    result.pid = peer_credentials(line.socket()).pid;
+    for (subscriber_status& each : result.subscribers) {
+      each = wire::status_from(wire::expect<wire::subscriber_report>(next()));
+    }
+    return result;
+  });
+}
+
+/// Memory is unmapped on a thread of the library's, behind any GPU work that uses it. This waits
+/// for all that has been let go so far, and returns whether that was done in time.
+inline bool wait_for_cleanup(std::chrono::nanoseconds timeout = std::chrono::seconds{10}) {
+  return detail::worker::of<detail::cleaning>().wait_until_idle(detail::deadline_after(timeout));
+}
+
+}  // namespace sensing_ipc

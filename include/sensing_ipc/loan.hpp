@@ -1,0 +1,115 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "sensing_ipc/connection/publisher_core.hpp"
+#include "sensing_ipc/view.hpp"
+
+namespace sensing_ipc {
+
+template <memory_space Memory>
+class publisher;
+
+/// A slot to fill and publish. It starts with whatever an earlier frame left in it. If it is
+/// dropped instead, the slot returns once the GPU work that was queued through its views is done.
+///
+/// It is move-only, may outlive its publisher and its executor, and may be destroyed on any thread,
+/// without waiting. On an empty loan its members throw `invalid_argument`.
+template <memory_space Memory>
+class loan {
+ public:
+  loan() = default;
+  loan(std::shared_ptr<detail::publisher_core> lender, const detail::lent_slot& slot)
+      : lender_{std::move(lender)}, slot_{slot} {}
+  loan(loan&&) noexcept = default;
+
+  loan& operator=(loan&& other) noexcept {
+    if (this == &other) return *this;
+    reset();
+    lender_ = std::move(other.lender_);
+    slot_ = other.slot_;
+    return *this;
+  }
+
+  ~loan() { reset(); }
+
+  /// Gives the slot back unpublished.
+  void reset() noexcept {
+    if (lender_ && !lender_->inherited()) lender_->abandon(slot_);
+    lender_.reset();
+  }
+
+  explicit operator bool() const { return lender_ != nullptr; }
+
+  /// The slot itself, never a copy in other memory. In CUDA memory it may be written on any stream,
+  /// as the frame is complete only behind all GPU work that the process has queued by `publish`.
+  [[nodiscard]] sensing_ipc::view<Memory> view() const { return view_for(nullptr); }
+
+  /// The slot, for work on `stream`. The frame is complete behind that stream alone, which is
+  /// cheaper. Call it once for each stream that writes. The stream must outlive the loan. In host
+  /// memory `stream` means nothing.
+  [[nodiscard]] sensing_ipc::view<Memory> view(cuda_stream stream) const {
+    return view_for(&stream);
+  }
+
+  /// The publisher's layout when it was lent.
+  [[nodiscard]] const sensing_ipc::layout& layout() const { return lent().segment->extent.layout; }
+
+  /// The same number means the same page-aligned address, until the layout changes.
+  [[nodiscard]] std::uint32_t slot() const { return lent().slot; }
+
+ private:
+  friend class publisher<Memory>;
+
+  [[nodiscard]] const detail::lent_slot& lent() const {
+    if (!lender_) throw error{errc::invalid_argument, "this loan is empty or has been published"};
+    return slot_;
+  }
+
+  sensing_ipc::view<Memory> view_for(const cuda_stream* stream) const {
+    std::byte* data = lent().data();
+    return lender_->guarded([&] {
+      const memory_kind memory = lender_->memory().where().memory;
+      if (memory == memory_kind::cuda) slot_.order.add(stream);
+      return sensing_ipc::view<Memory>{memory, layout(), data};
+    });
+  }
+
+  std::shared_ptr<detail::publisher_core> lender_;
+  mutable detail::lent_slot slot_;
+};
+
+/// Says when the source of a `publish_copy` may be reused. It is copyable, safe from any thread,
+/// and may outlive its publisher. Dropping it does not wait. Its members throw if the GPU has
+/// failed.
+class [[nodiscard]] copy_ticket {
+ public:
+  copy_ticket(std::shared_ptr<detail::publisher_core> publisher, std::uint64_t sequence)
+      : publisher_{std::move(publisher)}, sequence_{sequence} {}
+
+  /// The frame's.
+  [[nodiscard]] std::uint64_t sequence() const { return sequence_; }
+
+  /// Always true in host memory.
+  [[nodiscard]] bool done() const {
+    return publisher_->guarded([&] { return publisher_->finished(sequence_); });
+  }
+
+  void wait() const {
+    detail::poll_until(detail::never, [&] { return done(); });
+  }
+
+  /// Returns `done()`.
+  [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout) const {
+    return detail::poll_until(detail::deadline_after(timeout), [&] { return done(); });
+  }
+
+ private:
+  std::shared_ptr<detail::publisher_core> publisher_;
+  std::uint64_t sequence_;
+};
+
+}  // namespace sensing_ipc

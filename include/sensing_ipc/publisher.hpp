@@ -1,0 +1,227 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "sensing_ipc/connection/endpoint.hpp"
+#include "sensing_ipc/connection/serve.hpp"
+#include "sensing_ipc/loan.hpp"
+#include "sensing_ipc/options.hpp"
+#include "sensing_ipc/statistics.hpp"
+
+namespace sensing_ipc {
+
+/// Publishes one stream of frames in `Memory`.
+///
+/// Lifetime: move-only; destroying it closes it. It may be destroyed before or after its loans, its
+/// pending operations and its io_context.
+/// Threads: every member may be called from any thread, and from several at once.
+/// Errors: members throw `error`. An `async_` operation throws it from a plain `co_await`, and
+/// gives any other token a `std::error_code`; `last_error()` then has the message. Cancellation:
+/// `async_` operations honour every kind, and have then done nothing.
+template <memory_space Memory>
+class publisher : public detail::endpoint<detail::publisher_core, detail::server> {
+ public:
+  using loan_type = sensing_ipc::loan<Memory>;
+
+  /// Makes the pool and the socket. Subscribers attach while `executor` runs.
+  publisher(const asio::any_io_executor& executor, std::string_view stream,
+            const sensing_ipc::layout& layout, publisher_options options = {})
+      : endpoint{executor, stream, layout, detail::with_memory<Memory>(std::move(options))} {}
+
+  /// The same, on a thread of its own, and without the `async_` operations.
+  publisher(std::string_view stream, const sensing_ipc::layout& layout,
+            publisher_options options = {})
+      : endpoint{std::nullopt, stream, layout, detail::with_memory<Memory>(std::move(options))} {}
+
+  /// Completes with a loan. It waits only for a `lossless` subscriber or for our own unfinished GPU
+  /// work, and fails with `loan_limit` if `max_loans` are out.
+  template <class Token = asio::use_awaitable_t<>>
+  auto async_loan(Token&& token = {}) {
+    const auto attempt = [](const auto& lender) { return lend(lender, detail::patience::any); };
+    return async_on_core<loan_type>(attempt, std::forward<Token>(token));
+  }
+
+  /// The same, blocking. Throws `timed_out`, or `closed` as soon as `close()` is called.
+  loan_type loan(std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
+    if (auto lent = try_loan_for(timeout)) return std::move(*lent);
+    return guarded([&]() -> loan_type {
+      throw error{errc::timed_out, "timed out waiting for a slot at " + path() + holdup()};
+    });
+  }
+
+  /// As `loan`, but returns nothing when the time is up.
+  std::optional<loan_type> try_loan_for(std::chrono::nanoseconds timeout) {
+    return guarded([&] {
+      return detail::block_on(core().fd(), timeout,
+                              [&] { return lend(shared_core(), detail::patience::any); });
+    });
+  }
+
+  /// Never waits: returns nothing where `async_loan` would wait or `max_loans` are out.
+  std::optional<loan_type> try_loan() {
+    return guarded([&] { return lend(shared_core(), brief()).result; });
+  }
+
+  /// Makes a loan the next frame, and returns its sequence. It never waits: subscribers get the
+  /// frame when the GPU work queued through the loan's views is done. If it throws, the loan is
+  /// untouched.
+  std::uint64_t publish(loan_type&& filled, const frame_info& info = {}) {
+    return guarded([&] { return send(filled, info, std::nullopt); });
+  }
+
+  /// Publishes by one copy from planes that the caller owns, into a loan. In CUDA memory the copy
+  /// runs on `stream`, and does not wait if the source is pinned or on the GPU. Format and size
+  /// must be the stream's; a `variable_tensor` takes its rows from `source`.
+  copy_ticket publish_copy(loan_type&& target, const const_view<any_memory>& source,
+                           cuda_stream stream = nullptr, frame_info info = {}) {
+    const view<any_memory> slot = target.view(stream);
+    return guarded([&] {
+      require_ours(target);
+      info.rows = info.rows.value_or(source.rows());
+      const const_view<any_memory> wanted = source.first_rows(*info.rows);
+      detail::require_fit(wanted, slot);
+      detail::check_info(info, slot.layout(), core().options());
+      const std::size_t bytes =
+          detail::copy_planes(wanted, slot, [&](const auto& from, const auto& to) {
+            core().memory().copy(from, source.memory(), to, stream);
+          });
+      return copy_ticket{shared_core(), send(target, info, bytes)};
+    });
+  }
+
+  /// The same, with a loan of its own. It never waits for one, and throws `no_free_slot` instead.
+  copy_ticket publish_copy(const const_view<any_memory>& source, cuda_stream stream = nullptr,
+                           const frame_info& info = {}) {
+    if (auto target = try_loan()) return publish_copy(std::move(*target), source, stream, info);
+    return guarded([&]() -> copy_ticket {
+      throw error{errc::no_free_slot,
+                  "no slot is free" + holdup() + ". Wait for a loan, and pass it to publish_copy"};
+    });
+  }
+
+  /// Completes when `copied.done()`.
+  template <class Token = asio::use_awaitable_t<>>
+  auto async_wait(copy_ticket copied, Token&& token = {}) {
+    return detail::async_poll_until(
+        get_executor(), [copied] { return copied.done(); }, std::forward<Token>(token));
+  }
+
+  /// Notes frames that the capture side lost. Subscribers see them in their next frame's `lost()`.
+  void report_lost(std::uint64_t frames = 1) {
+    guarded([&] { core().report_lost(frames); });
+  }
+
+  /// Later loans have this layout and a new epoch. Loans that are out, and frames that are queued
+  /// or held, keep theirs. It blocks to make the new pool; if it throws, the stream is as it was.
+  void reconfigure(const sensing_ipc::layout& layout) {
+    guarded([&] { core().reconfigure(layout); });
+  }
+
+  /// Completes when at least `count` subscribers are ready for frames.
+  template <class Token = asio::use_awaitable_t<>>
+  auto async_wait_for_subscribers(std::size_t count, Token&& token = {}) {
+    const auto& executor = get_executor();
+    const auto [news, attempt] = guarded([&] { return watch_subscribers(count); });
+    return detail::async_attempt<detail::nothing>(
+        executor, [lender = shared_core(), attempt = attempt] { return lender->guarded(attempt); },
+        detail::sleep_on{std::make_shared<detail::readiness>(executor, news->fd(), news)},
+        std::forward<Token>(token));
+  }
+
+  /// The same, blocking. Throws `timed_out` or `closed`.
+  void wait_for_subscribers(std::size_t count,
+                            std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
+    guarded([&] {
+      const auto [news, attempt] = watch_subscribers(count);
+      if (detail::block_on(news->fd(), timeout, attempt)) return;
+      throw error{errc::timed_out, fmt::format("timed out at {} with {} of {} subscribers", path(),
+                                               core().subscriber_count(), count)};
+    });
+  }
+
+  /// Ends the stream, and every wait with `closed`. It blocks, up to `close_timeout`, until the GPU
+  /// has finished the frames published, so that subscribers lose none. It needs no running
+  /// executor.
+  void close() {
+    guarded([&] { core().close(); });
+  }
+
+  /// The same without blocking. If it is cancelled, the publisher takes no more frames, but stays
+  /// attached until it is closed again.
+  template <class Token = asio::use_awaitable_t<>>
+  auto async_close(Token&& token = {}) {
+    const auto closed = [lender = shared_core()] {
+      if (!lender->begin_closing()) return false;
+      lender->close();
+      return true;
+    };
+    return detail::async_poll_until(get_executor(), closed, std::forward<Token>(token));
+  }
+
+  [[nodiscard]] sensing_ipc::layout layout() const {
+    return guarded([&] { return core().current_layout(); });
+  }
+
+  [[nodiscard]] memory_kind memory() const { return core().memory().where().memory; }
+
+  /// The CUDA ordinal of the pool's GPU; -1 in host memory.
+  [[nodiscard]] int gpu() const { return core().memory().where().gpu; }
+
+  /// Those that are ready for frames.
+  [[nodiscard]] std::size_t subscriber_count() const {
+    return guarded([&] { return core().subscriber_count(); });
+  }
+
+  [[nodiscard]] publisher_statistics statistics() const {
+    return guarded([&] { return core().statistics(); });
+  }
+
+ private:
+  static detail::outcome<loan_type> lend(const std::shared_ptr<detail::publisher_core>& lender,
+                                         detail::patience caller) {
+    return lender->try_lend(caller).template as<loan_type>(lender);
+  }
+
+  void require_ours(const loan_type& lent) const {
+    if (lent.lender_ == shared_core()) return;
+    throw error{errc::invalid_argument, "the loan is empty, or another publisher's"};
+  }
+
+  std::uint64_t send(loan_type& filled, const frame_info& info, std::optional<std::size_t> copied) {
+    require_ours(filled);
+    const std::uint64_t sequence = core().publish(filled.slot_, info, copied);
+    filled.lender_.reset();
+    return sequence;
+  }
+
+  auto watch_subscribers(std::size_t count) {
+    auto news = std::make_shared<detail::wait_set>();
+    core().watch_subscribers(news);
+    const auto attempt = [lender = shared_core(), news,
+                          count]() -> detail::outcome<detail::nothing> {
+      news->clear();
+      if (lender->subscriber_count(true) >= count) return {detail::nothing{}};
+      return {};
+    };
+    return std::pair{news, attempt};
+  }
+
+  [[nodiscard]] std::string holdup() const {
+    for (const subscriber_status& each : core().statistics().subscribers) {
+      if (!each.holding_back) continue;
+      return fmt::format(": the lossless subscriber '{}' (pid {}) is {} frames behind", each.name,
+                         each.pid, each.pending);
+    }
+    return ": max_loans are out, or the GPU has not finished earlier frames";
+  }
+};
+
+}  // namespace sensing_ipc
