@@ -3,13 +3,13 @@ include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/sensing_ipc")
 set(bundled_dir "${CMAKE_INSTALL_INCLUDEDIR}/sensing_ipc-bundled")
 
-install(DIRECTORY include/sensing_ipc DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(DIRECTORY include/sensing_ipc DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" COMPONENT library)
 
 # What had to be downloaded goes along, in a folder where it hides nobody else's copy.
 foreach(name asio fmt)
   get_property(headers GLOBAL PROPERTY SENSING_IPC_DOWNLOADED_${name})
   if(headers)
-    install(DIRECTORY "${headers}/" DESTINATION "${bundled_dir}/${name}"
+    install(DIRECTORY "${headers}/" DESTINATION "${bundled_dir}/${name}" COMPONENT library
       FILES_MATCHING REGEX "\\.(h|hpp|ipp)$")
   endif()
 endforeach()
@@ -23,4 +23,4 @@ install(FILES
   "${PROJECT_BINARY_DIR}/sensing_ipc-config.cmake"
   "${PROJECT_BINARY_DIR}/sensing_ipc-config-version.cmake"
   cmake/usage_requirements.cmake
-  DESTINATION "${package_dir}")
+  DESTINATION "${package_dir}" COMPONENT library)

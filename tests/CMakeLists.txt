@@ -20,3 +20,4 @@ if(SENSING_IPC_HAS_CUDA)
 endif()
 
 add_subdirectory(compute)
+add_subdirectory(package)

@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(customer LANGUAGES CXX)
+
+if(ROUTE STREQUAL "find_package")
+  find_package(sensing_ipc 0.1 REQUIRED)
+elseif(ROUTE STREQUAL "FetchContent")
+  include(FetchContent)
+  FetchContent_Declare(sensing_ipc GIT_REPOSITORY "${URL}" GIT_TAG main)
+  FetchContent_MakeAvailable(sensing_ipc)
+else()
+  add_subdirectory("${FOLDER}" sensing_ipc)
+endif()
+
+if(CMAKE_BUILD_TYPE OR CMAKE_CUDA_COMPILER OR TARGET core)
+  message(FATAL_ERROR "sensing_ipc's own settings or targets reached its customer")
+endif()
+
+add_executable(customer main.cpp)
+target_link_libraries(customer PRIVATE sensing_ipc::sensing_ipc)

@@ -1,0 +1,36 @@
+# The target `each_header` compiles every header alone. Those that need Asio share the precompiled
+# header, which is many times quicker and still shows a missing include of ours.
+
+set(root "${PROJECT_SOURCE_DIR}/include")
+file(GLOB_RECURSE rest RELATIVE "${root}" "${root}/*.hpp")
+if(NOT SENSING_IPC_HAS_CUDA)
+  list(FILTER rest EXCLUDE REGEX "cuda")
+endif()
+
+# Moves to `with_asio` the headers that include Asio, then those that include them, and so on.
+set(with_asio "")
+set(found "asio")
+while(found)
+  list(JOIN found "|" wanted)
+  set(found "")
+  foreach(header IN LISTS rest)
+    file(STRINGS "${root}/${header}" lines REGEX "^#include [<\"](${wanted})")
+    if(lines)
+      list(APPEND found ${header})
+      list(APPEND with_asio ${header})
+      list(REMOVE_ITEM rest ${header})
+    endif()
+  endforeach()
+endwhile()
+
+add_custom_target(each_header)
+foreach(header IN LISTS rest with_asio)
+  string(MAKE_C_IDENTIFIER "${header}" name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include \"${header}\"\n")
+  add_library(${name} OBJECT "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+  target_link_libraries(${name} PRIVATE sensing_ipc_test_main)
+  if(header IN_LIST with_asio)
+    target_precompile_headers(${name} REUSE_FROM sensing_ipc_test_asio)
+  endif()
+  add_dependencies(each_header ${name})
+endforeach()
