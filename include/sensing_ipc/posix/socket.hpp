@@ -126,9 +126,7 @@ struct arrival {
 /// Reads what has come, if anything has.
 ///
 /// A plain read destroys the descriptors that it has no room for. With `careful` they are peeked at
-/// first, so that nothing is consumed if this throws a system error. A peek that ends exactly where
-/// a send does also gets the next send's descriptors, so `space` must then be shorter than a
-/// record.
+/// first, so that nothing is consumed if this throws a system error.
 inline std::optional<arrival> receive_some(const descriptor& socket, std::span<std::byte> space,
                                            bool careful) {
   arrival result;
@@ -157,10 +155,12 @@ inline std::optional<arrival> receive_some(const descriptor& socket, std::span<s
     throw error{errc::protocol_error, "the peer broke the protocol: it sent too many descriptors"};
   }
   if (!careful) return result;
-  const auto consume = [&] {
-    return ::recv(socket.get(), space.data(), result.bytes, MSG_DONTWAIT);
-  };
+  envelope bare{space.data(), result.bytes, 0};
+  const auto consume = [&] { return ::recvmsg(socket.get(), &bare.header, MSG_DONTWAIT); };
   result.bytes = static_cast<std::size_t>(checked(uninterrupted(consume), "read from the socket"));
+  // A peek runs on to the first send that has descriptors, however far past `space` that is. They
+  // belong to these bytes only if the read has just cut some off.
+  if ((bare.header.msg_flags & MSG_CTRUNC) == 0) result.descriptors.clear();
   return result;
 }
 
