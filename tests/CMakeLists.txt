@@ -21,3 +21,4 @@ endif()
 
 add_subdirectory(compute)
 add_subdirectory(package)
+add_subdirectory(wire)

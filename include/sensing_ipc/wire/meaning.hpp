@@ -93,7 +93,9 @@ inline stream_report report_of(const publisher_statistics& from) {
 
 inline publisher_statistics statistics_from(const stream_report& from) {
   check(from.layout);
-  if (from.subscribers > limits::subscribers) throw violation("it reports too many subscribers");
+  if (from.subscribers > limits::subscribers || !is_enumerator(from.memory)) {
+    throw violation("its report has a memory or a number of subscribers out of range");
+  }
   return {.layout = from.layout,
           .memory = from.memory,
           .sensor_id = from.sensor_id,
@@ -121,6 +123,7 @@ inline subscriber_report report_of(const subscriber_status& from) {
 }
 
 inline subscriber_status status_from(const subscriber_report& from) {
+  if (!is_enumerator(from.delivery)) throw violation("its report has an unknown delivery");
   return {from.name.str(),       from.pid,  from.uid,      from.delivery, from.depth,
           from.max_held,         from.held, from.received, from.dropped,  from.pending,
           from.holding_back != 0};

@@ -12,6 +12,7 @@
 #include "sensing_ipc/layout.hpp"
 #include "sensing_ipc/metadata.hpp"
 #include "sensing_ipc/options.hpp"
+#include "sensing_ipc/wire/printable.hpp"
 
 // Every record is valid C++ whatever its bytes (so no bool), and has no padding to leak through.
 // Its receiver checks what the values mean. docs/protocol.md gives their order.
@@ -41,12 +42,8 @@ struct text {
     return result;
   }
 
-  /// With control characters replaced, as it may reach a log or a terminal.
   [[nodiscard]] std::string str() const {
-    std::string result{bytes.begin(), std::find(bytes.begin(), bytes.end() - 1, '\0')};
-    std::replace_if(
-        result.begin(), result.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-    return result;
+    return printable({bytes.begin(), std::find(bytes.begin(), bytes.end() - 1, '\0')});
   }
 
   std::array<char, Size> bytes{};
