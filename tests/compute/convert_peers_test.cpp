@@ -27,9 +27,10 @@ host_array noise(pixel_format format, cv::Size size, const image_options& option
 /// All planes, one under the other.
 cv::Mat mat_of(host_array& array) {
   const plane_shape plane = array.shape.plane(0);
-  return {static_cast<int>(array.bytes.size() / plane.row_bytes()), static_cast<int>(plane.columns),
-          CV_MAKETYPE(plane.type == dtype::uint8 ? CV_8U : CV_16U, plane.channels),
-          array.bytes.data()};
+  return {
+      static_cast<int>(array.bytes.size() / plane.row_bytes()), static_cast<int>(plane.columns),
+      CV_MAKETYPE(plane.type == dtype::uint8 ? CV_8U : CV_16U, static_cast<int>(plane.channels)),
+      array.bytes.data()};
 }
 
 cv::Mat ours(const const_view<host_memory>& source, pixel_format format, cv::Size size,
