@@ -10,12 +10,12 @@ include("${CMAKE_CURRENT_LIST_DIR}/usage_requirements.cmake")
 
 # Downloads a header-only library without running its own build, and defines `target` for it.
 function(sensing_ipc_download_headers name target repository tag folder)
-  message(STATUS "sensing_ipc: no usable ${name} is installed; using ${repository} at ${tag}")
   FetchContent_Declare(${name}
     GIT_REPOSITORY "https://github.com/${repository}.git" GIT_TAG ${tag} GIT_SHALLOW ON
     SOURCE_SUBDIR headers-only)
   FetchContent_MakeAvailable(${name})
   FetchContent_GetProperties(${name} SOURCE_DIR source)
+  message(STATUS "sensing_ipc: no usable ${name} is installed; using ${source}")
   add_library(${target} INTERFACE IMPORTED)
   target_include_directories(${target} INTERFACE "${source}/${folder}")
   set_property(GLOBAL APPEND PROPERTY SENSING_IPC_DOWNLOADED_${name} "${source}/${folder}")

@@ -25,6 +25,9 @@ function(sensing_ipc_add_usage_requirements target)
   target_compile_features(${target} INTERFACE cxx_std_20)
   target_link_libraries(${target} INTERFACE
     sensing_ipc::asio fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+  # Asio 1.22 does not notice that clang has standard coroutines.
+  target_compile_definitions(${target} INTERFACE
+    "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:ASIO_HAS_CO_AWAIT=1;ASIO_HAS_STD_COROUTINE=1>")
 
   # Only the Toolkit's headers: the driver is opened at run time.
   set(has_cuda OFF)

@@ -71,8 +71,8 @@ bool holds_in_a_child(Body body) {
 bool passes_with(const char* variable, const char* test_case) {
   const std::string filter = std::string{"--test-case="} + test_case;
   return holds_in_a_child([&] {
-    ::putenv(
-        const_cast<char*>(variable));  // NOLINT(concurrency-mt-unsafe): the child has one thread
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the child has one thread.
+    ::putenv(const_cast<char*>(variable));
     ::execl("/proc/self/exe", "stand_in_test", "--no-skip", "--minimal", filter.c_str(), nullptr);
     return false;
   });
