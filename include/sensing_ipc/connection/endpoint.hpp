@@ -11,6 +11,7 @@
 #include "sensing_ipc/connection/operation.hpp"
 #include "sensing_ipc/connection/watch.hpp"
 #include "sensing_ipc/posix/thread.hpp"
+#include "sensing_ipc/view.hpp"
 
 namespace sensing_ipc::detail {
 
