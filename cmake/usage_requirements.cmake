@@ -23,6 +23,11 @@ endfunction()
 function(sensing_ipc_add_usage_requirements target)
   find_package(Threads REQUIRED)
   target_compile_features(${target} INTERFACE cxx_std_20)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know nvcc's flag for C++20.
+    target_compile_options(${target} INTERFACE "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>")
+  else()
+    target_compile_features(${target} INTERFACE cuda_std_20)
+  endif()
   target_link_libraries(${target} INTERFACE
     sensing_ipc::asio fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
   # Asio 1.22 does not notice that clang has standard coroutines.

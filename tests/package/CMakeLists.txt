@@ -7,7 +7,7 @@ foreach(route IN LISTS routes)
   sensing_ipc_register_test(package.${route} TIMEOUT 300 COMMAND "${CMAKE_COMMAND}"
     -DROUTE=${route} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBUILD=${PROJECT_BINARY_DIR}"
     "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${route}" "-DGENERATOR=${CMAKE_GENERATOR}"
-    -P "${CMAKE_CURRENT_SOURCE_DIR}/as_a_customer.cmake")
+    "-DNVCC=${CMAKE_CUDA_COMPILER}" -P "${CMAKE_CURRENT_SOURCE_DIR}/as_a_customer.cmake")
 endforeach()
 
 add_library(light_headers OBJECT light_headers.cpp)

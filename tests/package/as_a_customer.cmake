@@ -29,6 +29,6 @@ endif()
 
 load_cache("${BUILD}" READ_WITH_PREFIX our_ CMAKE_CXX_COMPILER)
 run("${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_LIST_DIR}/customer" -B build -G "${GENERATOR}"
-  "-DCMAKE_CXX_COMPILER=${our_CMAKE_CXX_COMPILER}" -DROUTE=${ROUTE} "${where}")
+  "-DCMAKE_CXX_COMPILER=${our_CMAKE_CXX_COMPILER}" "-DNVCC=${NVCC}" -DROUTE=${ROUTE} "${where}")
 run("${CMAKE_COMMAND}" --build build)
 run("${WORK}/build/customer")

@@ -17,3 +17,12 @@ endif()
 
 add_executable(customer main.cpp)
 target_link_libraries(customer PRIVATE sensing_ipc::sensing_ipc)
+
+# Compiled and never launched. One route is enough, as all three share their requirements.
+if(NVCC AND ROUTE STREQUAL "find_package")
+  set(CMAKE_CUDA_COMPILER "${NVCC}")
+  set(CMAKE_CUDA_ARCHITECTURES 75)
+  enable_language(CUDA)
+  add_library(kernel OBJECT kernel.cu)
+  target_link_libraries(kernel PRIVATE sensing_ipc::sensing_ipc)
+endif()
