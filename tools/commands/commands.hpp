@@ -1,0 +1,13 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+// Each gives `app` the options and the callback of one command.
+namespace sensing_ipc::tools {
+
+void define_testsrc(CLI::App& app);
+void define_pub(CLI::App& app);
+void define_cat(CLI::App& app);
+void define_check(CLI::App& app);
+
+}  // namespace sensing_ipc::tools

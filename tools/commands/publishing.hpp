@@ -1,0 +1,78 @@
+#pragma once
+
+// What `pub` and `sensing_ipc_testsrc` share.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "sensing_ipc/publisher.hpp"
+#include "support/program.hpp"
+
+namespace sensing_ipc::tools {
+
+struct publishing_arguments {
+  std::string stream;
+  pixel_format format = pixel_format::rgba8;
+  image_size size;
+  image_options image;
+  publisher_options options{.allow_lossless = true};
+  double fps = 0;
+  std::uint32_t wait_for = 0;
+
+  /// Adds all but the stream, the format and the size, which each program spells in its own way.
+  void add_to(CLI::App& app) {
+    add_number(app, "--fps", fps, 0, 1e9, "Frames a second; 0 is as fast as possible")
+        ->capture_default_str();
+    add_number(app, "--wait-for", wait_for, 0, limits::subscribers,
+               "Subscribers to wait for before the first frame");
+    add_memory(app, options.memory)->default_str("auto");
+    add_number(app, "--gpu-id", options.gpu, 0, 1023, "CUDA ordinal")->capture_default_str();
+    add_number(app, "--sensor", options.sensor_id, 0, UINT32_MAX, "Sensor id")
+        ->capture_default_str();
+    add_enum(app, "--matrix", image.matrix, "Of a YUV format: bt601, bt709 or bt2020");
+    add_enum(app, "--range", image.range, "Of a YUV format: limited or full");
+    const auto add_ids = [&](const char* name, std::vector<std::uint32_t>& ids, const char* help) {
+      add_number(app, name, ids, 0, UINT32_MAX, help)->delimiter(',')->allow_extra_args(false);
+    };
+    add_ids("--allow-uid", options.allow_uids, "Admit this user too, by number; repeatable");
+    add_ids("--allow-gid", options.allow_gids, "Admit this group too, by number; repeatable");
+  }
+};
+
+/// Opens the stream, and says in which memory.
+inline publisher<any_memory> open_publisher(const publishing_arguments& given) {
+  const layout frames = image(given.format, given.size.width, given.size.height, given.image);
+  publisher_options options = given.options;
+  options.max_subscribers = std::max(options.max_subscribers, given.wait_for);
+  options.on_event = [](const event& news) { say("{}", news.message); };
+  publisher<any_memory> opened{given.stream, frames, options};
+  say("publishing {} at {} in {} memory", to_string(frames), opened.path(),
+      to_string(opened.memory()));
+  if (!options.memory && opened.memory() == memory_kind::host) {
+    if (const auto problem = cuda_problem(options.gpu)) say("{}", problem->what());
+  }
+  return opened;
+}
+
+/// Returns early if a stop is requested.
+inline void await_subscribers(publisher<any_memory>& source, std::uint32_t count) {
+  if (count > 0) say("waiting for {} subscriber{}", count, count == 1 ? "" : "s");
+  while (!stop_requested) {
+    try {
+      return source.wait_for_subscribers(count, stop_latency);
+    } catch (const error& failure) {
+      if (failure.code() != errc::timed_out) throw;
+    }
+  }
+}
+
+/// Nothing if a stop is requested.
+inline std::optional<loan<any_memory>> await_loan(publisher<any_memory>& source) {
+  while (!stop_requested) {
+    if (auto lent = source.try_loan_for(stop_latency)) return lent;
+  }
+  return std::nullopt;
+}
+
+}  // namespace sensing_ipc::tools
