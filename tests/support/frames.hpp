@@ -41,7 +41,8 @@ inline void fill(const view<any_memory>& target, std::uint64_t value,
   if (target.memory() == memory_kind::host) return;
   const detail::cuda_device device{0};
   const detail::context_scope scope{device};
-  const detail::cuda_driver::entry<PFN_cuMemsetD8Async_v3020> set = device.api().find("cuMemsetD8Async", 3020);
+  const detail::cuda_driver::entry<PFN_cuMemsetD8Async_v3020> set =
+      device.api().find("cuMemsetD8Async", 3020);
   set(detail::device_address(target.data()), byte, target.size(), stream);
 #endif
 }
@@ -54,7 +55,8 @@ inline bytes read(const const_view<any_memory>& source) {
   const detail::cuda_device device{0};
   const detail::context_scope scope{device};
   if (!result.empty()) {
-    device.api().download(result.data(), detail::device_address(source.data()), result.size(), nullptr);
+    device.api().download(result.data(), detail::device_address(source.data()), result.size(),
+                          nullptr);
   }
   device.api().stream_synchronize(nullptr);
 #endif

@@ -30,7 +30,8 @@ inline constexpr std::chrono::seconds patience{30};
 /// A check for child processes and helper threads, where doctest's do not count.
 inline void ensure(bool holds, std::source_location at = std::source_location::current()) {
   if (holds) return;
-  throw std::runtime_error{std::string{at.file_name()} + ":" + std::to_string(at.line()) + " failed"};
+  throw std::runtime_error{std::string{at.file_name()} + ":" + std::to_string(at.line()) +
+                           " failed"};
 }
 
 /// Numbers between a test and its child. Each end has one.
@@ -79,7 +80,8 @@ class nursery {
   [[nodiscard]] int ask(const request& what, std::span<const int> descriptors = {}) const {
     ensure(detail::send_some(socket_, std::as_bytes(std::span{&what, 1}), descriptors) > 0);
     int answer = 0;
-    ensure(detail::uninterrupted([&] { return ::recv(socket_.get(), &answer, sizeof answer, 0); }) > 0);
+    ensure(detail::uninterrupted([&] { return ::recv(socket_.get(), &answer, sizeof answer, 0); }) >
+           0);
     return answer;
   }
 
@@ -88,7 +90,8 @@ class nursery {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (request what;;) {
       detail::await_readable(socket_.get(), detail::never);
-      auto arrived = detail::receive_some(socket_, std::as_writable_bytes(std::span{&what, 1}), false);
+      auto arrived =
+          detail::receive_some(socket_, std::as_writable_bytes(std::span{&what, 1}), false);
       if (!arrived) continue;
       if (arrived->bytes == 0) ::_exit(0);
       int answer = 0;
@@ -109,7 +112,8 @@ class nursery {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::setenv("SENSING_IPC_DIR", what.directory.data(), 1);
     try {
-      what.run(what.body.data(), line{detail::descriptor::open("adopt a socket", [&] { return socket; })});
+      what.run(what.body.data(),
+               line{detail::descriptor::open("adopt a socket", [&] { return socket; })});
     } catch (const std::exception& failure) {
       std::fprintf(stderr, "in a child process: %s\n", failure.what());
       ::_exit(1);
@@ -160,7 +164,8 @@ class child : public line {
  private:
   template <class Body>
   child(Body body, std::array<detail::descriptor, 2> ends) : line{std::move(ends[0])} {
-    static_assert(std::is_trivially_copyable_v<Body> && sizeof body <= sizeof nursery::request::body);
+    static_assert(std::is_trivially_copyable_v<Body> &&
+                  sizeof body <= sizeof nursery::request::body);
     nursery::request what{.run = [](const void* bytes, const line& parent) {
       (*static_cast<const Body*>(bytes))(parent);
     }};
