@@ -69,6 +69,18 @@ TEST_SUITE("GPU order" * doctest::skip(on_host())) {
   }
 
   TEST_CASE_FIXTURE(gpu_sandbox,
+                    "a late joiner gets a first frame that was unfinished when it came") {
+    gpu_stream stream;
+    any_publisher camera{"front", small_image(), tested()};
+    stream.block();
+    publish_on(camera, stream);
+    any_subscriber reader{"front"};
+    CHECK(eventually([&] { return camera.statistics().subscribers.size() == 1; }));
+    stream.unblock();
+    CHECK(next_sequence(reader) == 1);
+  }
+
+  TEST_CASE_FIXTURE(gpu_sandbox,
                     "a loan is complete only behind every stream that may have filled it") {
     std::array<gpu_stream, 2> streams;
     any_publisher camera{"front", small_image(), tested()};

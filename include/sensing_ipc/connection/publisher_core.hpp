@@ -228,7 +228,7 @@ class publisher_core : public stream_context {
     outlets_.push_back(newcomer);
     ring.settle();
     const bool current_fits =
-        request.expects_layout == 0 || store_->board().at(ring.settled()).epoch == store_->epoch();
+        request.expects_layout == 0 || store_->board().at(ring.current()).epoch == store_->epoch();
     ring.attach(*newcomer, request.delivery == delivery::latest && current_fits);
     const bool waits = newcomer->first > ring.head();
     newcomer->welcome({.first = newcomer->first,

@@ -68,10 +68,10 @@ class writer {
     states_.resize(slots);
   }
 
-  /// Sets `subscriber.first`: the newest complete frame if `offer_current`, or else the next one.
+  /// Sets `subscriber.first`: `current()` if `offer_current`, or else the next frame.
   void attach(member& subscriber, bool offer_current) {
     settle();
-    subscriber.first = offer_current && settled_ > 0 ? settled_ : head_ + 1;
+    subscriber.first = offer_current ? current() : head_ + 1;
     subscriber.cursor = subscriber.first - 1;
     subscriber.gates = subscriber.terms.delivery == delivery::lossless;
     members_.push_back(&subscriber);
@@ -165,6 +165,9 @@ class writer {
 
   /// As of the last `settle`: every frame up to this is complete.
   [[nodiscard]] std::uint64_t settled() const { return settled_; }
+
+  /// As of the last `settle`: the newest frame known to be complete, or the first if none is yet.
+  [[nodiscard]] std::uint64_t current() const { return std::max<std::uint64_t>(settled_, 1); }
 
   /// As of the last `settle`: whether no fence is still to come.
   [[nodiscard]] bool quiet() const { return settled_ == head_ && abandoned_.empty(); }
