@@ -45,8 +45,12 @@ class writer {
     std::uint32_t slot = 0;
   };
 
+  /// The first frame follows the board's `head`.
   writer(board<Sync>& shared, settings limits)
-      : board_{shared}, limits_{limits}, window_{limits.min_window} {
+      : board_{shared},
+        limits_{limits},
+        window_{limits.min_window},
+        head_{shared.head.load(std::memory_order_relaxed)} {
     board_.tail.store(tail_, std::memory_order_relaxed);
     abandoned_.reserve(limits.max_loans);
   }
@@ -167,7 +171,7 @@ class writer {
   [[nodiscard]] std::uint64_t settled() const { return settled_; }
 
   /// As of the last `settle`: the newest frame known to be complete, or the first if none is yet.
-  [[nodiscard]] std::uint64_t current() const { return std::max<std::uint64_t>(settled_, 1); }
+  [[nodiscard]] std::uint64_t current() const { return std::max(settled_, tail_); }
 
   /// As of the last `settle`: whether no fence is still to come.
   [[nodiscard]] bool quiet() const { return settled_ == head_ && abandoned_.empty(); }
@@ -254,9 +258,9 @@ class writer {
   board<Sync>& board_;
   settings limits_;
   std::uint32_t window_;
-  std::uint64_t head_ = 0;
-  std::uint64_t settled_ = 0;
-  std::uint64_t tail_ = 1;
+  std::uint64_t head_;
+  std::uint64_t settled_ = head_;
+  std::uint64_t tail_ = head_ + 1;
   std::uint32_t ticket_ = 0;
   std::uint32_t loans_ = 0;
   bool breakage_ = false;
