@@ -20,6 +20,8 @@ if(SENSING_IPC_HAS_CUDA)
 endif()
 
 add_subdirectory(compute)
+add_subdirectory(fuzz)
 add_subdirectory(package)
+add_subdirectory(ring)
 add_subdirectory(wire)
 add_subdirectory(transport)
