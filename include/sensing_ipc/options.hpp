@@ -122,6 +122,9 @@ struct frame_info {
 
 namespace detail {
 
+// A default argument of `{}` makes g++ 12 warn, in the user's code, of uninitialised optionals.
+inline constexpr frame_info no_info{};
+
 constexpr auto names(names_of<delivery> /*tag*/) {
   return name_list("latest", "queue", "lossless");
 }

@@ -73,7 +73,7 @@ class publisher : public detail::endpoint<detail::publisher_core, detail::server
   /// Makes a loan the next frame, and returns its sequence. It never waits: subscribers get the
   /// frame when the GPU work queued through the loan's views is done. If it throws, the loan is
   /// untouched.
-  std::uint64_t publish(loan_type&& filled, const frame_info& info = {}) {
+  std::uint64_t publish(loan_type&& filled, const frame_info& info = detail::no_info) {
     return guarded([&] { return send(filled, info, std::nullopt); });
   }
 
@@ -81,7 +81,7 @@ class publisher : public detail::endpoint<detail::publisher_core, detail::server
   /// runs on `stream`, and does not wait if the source is pinned or on the GPU. Format and size
   /// must be the stream's; a `variable_tensor` takes its rows from `source`.
   copy_ticket publish_copy(loan_type&& target, const const_view<any_memory>& source,
-                           cuda_stream stream = nullptr, frame_info info = {}) {
+                           cuda_stream stream = nullptr, frame_info info = detail::no_info) {
     const view<any_memory> slot = target.view(stream);
     return guarded([&] {
       require_ours(target);
@@ -99,7 +99,7 @@ class publisher : public detail::endpoint<detail::publisher_core, detail::server
 
   /// The same, with a loan of its own. It never waits for one, and throws `no_free_slot` instead.
   copy_ticket publish_copy(const const_view<any_memory>& source, cuda_stream stream = nullptr,
-                           const frame_info& info = {}) {
+                           const frame_info& info = detail::no_info) {
     if (auto target = try_loan()) return publish_copy(std::move(*target), source, stream, info);
     return guarded([&]() -> copy_ticket {
       throw error{errc::no_free_slot,
