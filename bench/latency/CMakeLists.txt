@@ -1,0 +1,38 @@
+sensing_ipc_require(CLI11 nlohmann_json)
+
+add_executable(bench_latency main.cpp cases.cpp
+  harness/crew.cpp harness/report.cpp harness/roles.cpp harness/workload.cpp
+  contenders/bare_slots.cpp contenders/library.cpp)
+target_include_directories(bench_latency PRIVATE .)
+target_link_libraries(bench_latency PRIVATE
+  sensing_ipc::sensing_ipc CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# Defines BENCH_name as `found`, and if that is true adds the sources and libraries.
+function(bench_latency_optional name found)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  target_compile_definitions(bench_latency PRIVATE BENCH_${name}=$<IF:$<BOOL:${found}>,true,false>)
+  if(found)
+    target_sources(bench_latency PRIVATE ${arg_SOURCES})
+    target_link_libraries(bench_latency PRIVATE ${arg_LIBRARIES})
+  endif()
+endfunction()
+
+bench_latency_optional(GPU "${SENSING_IPC_HAS_KERNELS}"
+  SOURCES gpu/to_rgba.cpp gpu/work.cu contenders/cuda_baselines.cpp
+  LIBRARIES sensing_ipc::kernels)
+
+option(SENSING_IPC_BENCH_PEERS "Time iceoryx, ZeroMQ and GStreamer too, which must be installed" OFF)
+if(SENSING_IPC_BENCH_PEERS)
+  find_package(iceoryx_posh 2 CONFIG REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(bench_peers REQUIRED IMPORTED_TARGET libzmq gstreamer-1.0)
+endif()
+bench_latency_optional(PEERS "${SENSING_IPC_BENCH_PEERS}"
+  SOURCES contenders/gstreamer.cpp contenders/iceoryx.cpp contenders/zeromq.cpp
+  LIBRARIES iceoryx_posh::iceoryx_posh PkgConfig::bench_peers)
+
+if(SENSING_IPC_BUILD_TESTS)
+  sensing_ipc_register_test(bench_latency_smoke
+    COMMAND bench_latency --quick --case host --contender "sensing_ipc|bare"
+      --json "${CMAKE_CURRENT_BINARY_DIR}/smoke.json")
+endif()
