@@ -88,9 +88,11 @@ class listener {
     socket_name name{path_};
     checked(::fchmod(socket_.get(), socket_mark | 0600), "make the socket private");
     if (::bind(socket_.get(), name.get(), name.length) < 0) throw system_failure("bind " + path_);
-    // The chmod also tells waiting subscribers that we listen now.
+    // The chmod also tells waiting subscribers that we listen now. In a shared directory, somebody
+    // may have put a symlink in the socket's place by then.
+    const mode_t mode = socket_mark | (open_to_others ? 0666 : 0600);
     if (::lstat(path_.c_str(), &status_) < 0 || ::listen(socket_.get(), SOMAXCONN) < 0 ||
-        ::chmod(path_.c_str(), socket_mark | (open_to_others ? 0666 : 0600)) < 0) {
+        ::fchmodat(AT_FDCWD, path_.c_str(), mode, AT_SYMLINK_NOFOLLOW) < 0) {
       const int number = errno;
       ::unlink(path_.c_str());
       throw system_failure("listen at " + path_, number);
@@ -118,7 +120,10 @@ class listener {
  private:
   void remove_stale_socket() const {
     struct stat found{};
-    if (::lstat(path_.c_str(), &found) < 0) return;
+    if (::lstat(path_.c_str(), &found) < 0) {
+      if (errno == ENOENT) return;
+      throw system_failure("inspect " + path_);
+    }
     if (!S_ISSOCK(found.st_mode)) {
       const char* kind = S_ISLNK(found.st_mode) ? "symlink" : "file";
       throw error{errc::unusable_path,
