@@ -23,7 +23,11 @@ inline constexpr std::chrono::milliseconds retry_pause{20};
 /// Records over a socket, without ever waiting. One thread may receive while another sends.
 class channel {
  public:
-  explicit channel(descriptor socket) : socket_{std::move(socket)} {}
+  explicit channel(descriptor socket) : socket_{std::move(socket)} {
+    // Otherwise one MSG_OOB byte, which a peek passes over, keeps the socket readable for ever.
+    const int on = 1;
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_OOBINLINE, &on, sizeof on);
+  }
 
   [[nodiscard]] const descriptor& socket() const { return socket_; }
 
@@ -54,8 +58,12 @@ class channel {
     encoder_.push(record, std::move(descriptors));
   }
 
-  /// Whether all is written, or the peer is past caring. If not, try again after `retry_pause`:
-  /// records are few and small, so only a passing shortage in the kernel stops an honest peer's.
+  /// Records that `flush` has yet to write.
+  [[nodiscard]] std::size_t unsent() const { return encoder_.size(); }
+
+  /// Whether all is written, or the peer is past caring. If not, errno says why; try again after
+  /// `retry_pause`. Records are few and small, so only a passing shortage in the kernel stops an
+  /// honest peer's.
   bool flush() {
     while (!encoder_.empty()) {
       std::vector<int> numbers;

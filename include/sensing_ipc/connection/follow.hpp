@@ -127,6 +127,8 @@ class follower {
       core_->attention().clear();
       if (attached_at_ != never || core_->finished()) core_->require_attached();
       const bool flushed = line_->flush();
+      if (line_->unsent() > 2 * limits::slots)
+        throw wire::violation("it does not read our answers");
       std::optional<wire::message> next = line_->receive();
       if (next || line_->hung_up()) co_return next;
       co_await watch_.wait(flushed ? line_->record_due() : clock::now() + retry_pause);

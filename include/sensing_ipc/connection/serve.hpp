@@ -95,6 +95,7 @@ class session {
         if (line_->hung_up()) co_return;
         if (core_->synchronize(*outlet_)) tell(event_kind::connected, "attached");
         flushed = outlet_->flush();
+        if (!flushed && errno != EAGAIN) throw system_failure("send to it");
         troubled = false;
       } catch (const std::exception&) {
         const error cause = current_error();

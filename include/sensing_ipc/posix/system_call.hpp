@@ -13,7 +13,8 @@ namespace sensing_ipc::detail {
 inline error system_failure(std::string_view what, int number = errno) {
   const std::error_code code{number, std::system_category()};
   std::string message = "cannot " + std::string{what} + ": " + code.message();
-  if (number == EMFILE) message += ". Raise the descriptor limit (ulimit -n)";
+  if (number == EMFILE || number == ETOOMANYREFS)
+    message += ". Raise the descriptor limit (ulimit -n)";
   return {code, message};
 }
 

@@ -130,6 +130,7 @@ class encoder {
   }
 
   [[nodiscard]] bool empty() const { return queue_.empty(); }
+  [[nodiscard]] std::size_t size() const { return queue_.size(); }
 
   /// What to send next: the rest of one record, and its descriptors if none of it has gone.
   [[nodiscard]] std::span<const std::byte> bytes() const {
