@@ -21,6 +21,7 @@ endif()
 
 add_subdirectory(compute)
 add_subdirectory(fuzz)
+add_subdirectory(guards)
 add_subdirectory(package)
 add_subdirectory(ring)
 add_subdirectory(wire)
