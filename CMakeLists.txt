@@ -8,6 +8,7 @@ option(SENSING_IPC_BUILD_TOOLS "Build the command-line tools" ${PROJECT_IS_TOP_L
 option(SENSING_IPC_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SENSING_IPC_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SENSING_IPC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SENSING_IPC_BUILD_PYTHON "Build the Python extension, as pip does" OFF)
 option(SENSING_IPC_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SENSING_IPC_WERROR "Make warnings in our own targets errors" OFF)
 
@@ -37,4 +38,8 @@ if(SENSING_IPC_BUILD_TESTS)
 endif()
 if(SENSING_IPC_BUILD_BENCH)
   add_subdirectory(bench/latency)
+endif()
+
+if(SENSING_IPC_BUILD_PYTHON)
+  add_subdirectory(bindings/python)
 endif()

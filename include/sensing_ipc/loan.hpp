@@ -61,6 +61,10 @@ class loan {
   /// The same number means the same page-aligned address, until the layout changes.
   [[nodiscard]] std::uint32_t slot() const { return lent().slot; }
 
+  /// Keeps the slot's address valid, for a language whose views can outlast `publish`. It does not
+  /// keep the slot. Dropping the last owner unmaps the pool, without waiting for the GPU.
+  [[nodiscard]] std::shared_ptr<void> mapping() const { return lent().segment->memory.owner; }
+
  private:
   friend class publisher<Memory>;
 

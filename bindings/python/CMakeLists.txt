@@ -1,0 +1,23 @@
+# sensing_ipc._core. pip builds it, through pyproject.toml.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+set(stream_sources src/frame.cpp src/publisher.cpp src/subscriber.cpp)
+set(array_sources src/array.cpp src/foreign.cpp src/gpu.cpp src/interpreter.cpp src/layout.cpp
+  src/module.cpp src/operand.cpp src/protocols.cpp src/values.cpp src/write_guard.cpp)
+
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "")  # Our warnings are not for nanobind.
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${stream_sources} ${array_sources})
+target_compile_options(_core PRIVATE ${warnings} $<$<BOOL:${SENSING_IPC_WERROR}>:-Werror>)
+
+# A wheel must not need the libfmt of the machine that built it.
+target_compile_definitions(_core PRIVATE FMT_HEADER_ONLY=1)
+target_link_options(_core PRIVATE LINKER:--as-needed)
+target_link_libraries(_core PRIVATE sensing_ipc::sensing_ipc)
+
+# Each header is then compiled once or twice, and not a dozen times.
+set_source_files_properties(${stream_sources} PROPERTIES UNITY_GROUP streams)
+set_source_files_properties(${array_sources} PROPERTIES UNITY_GROUP arrays)
+set_target_properties(_core PROPERTIES UNITY_BUILD_MODE GROUP)
+
+install(TARGETS _core DESTINATION sensing_ipc)

@@ -1,0 +1,228 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from typing_extensions import Self
+
+from ._cuda import Stream
+from ._metadata import MetadataType
+from ._statistics import PublisherStatistics, SubscriberStatistics
+
+class Layout:
+    """What a frame's bytes mean: an immutable value, made by `image` or `tensor`."""
+
+    @property
+    def format(self) -> str | None:
+        """The pixel format; None for a tensor."""
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def matrix(self) -> str: ...
+    @property
+    def range(self) -> str: ...
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a tensor, or of an image's first plane."""
+    @property
+    def variable(self) -> bool:
+        """Whether `shape[0]` is a capacity, and each frame has its own rows."""
+    @property
+    def planes(self) -> tuple[tuple[int, int], ...]:
+        """The offset and the pitch of each plane, in bytes."""
+    @property
+    def nbytes(self) -> int:
+        """What a frame spans, padding included."""
+    def packed(self) -> Layout:
+        """The same content with no padding."""
+    def to_dict(self) -> dict[str, Any]:
+        """The arguments of `image` or `tensor` that make it. JSON can hold them."""
+    @staticmethod
+    def from_dict(fields: Mapping[str, Any]) -> Layout: ...
+
+def image(
+    format: str,
+    width: int,
+    height: int,
+    *,
+    alignment: int = 1,
+    planes: Sequence[Sequence[int]] | None = None,
+    matrix: str = "bt601",
+    range: str = "limited",
+) -> Layout:
+    """The layout of an image. `planes` gives each offset and pitch, instead of an `alignment`."""
+
+def tensor(shape: Sequence[int], dtype: Any, *, variable: bool = False) -> Layout:
+    """The layout of a contiguous tensor. If `variable`, a frame has up to `shape[0]` rows."""
+
+class Array:
+    """Memory that NumPy, PyTorch, CuPy and JAX take with no copy, and keep alive."""
+
+    @property
+    def layout(self) -> Layout:
+        """Of the whole frame, for a plane too."""
+    @property
+    def rows(self) -> int:
+        """The height of an image, or the leading dimension of a tensor."""
+    @property
+    def memory(self) -> str: ...
+    @property
+    def gpu(self) -> int | None: ...
+    @property
+    def writable(self) -> bool: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any] | str:
+        """NumPy's, or "bfloat16"."""
+    @property
+    def planes(self) -> tuple[Array, ...]: ...
+    @property
+    def data_ptr(self) -> int:
+        """The address of the first sample, valid until this object is released."""
+    def copy(self, *, memory: str | None = None, stream: Stream | None = None) -> Array:
+        """A writable copy with no padding, in the same memory or the one named."""
+    def tobytes(self) -> bytes:
+        """All planes with no padding, from either memory."""
+    def release(self) -> None:
+        """Let go now, as leaving a `with` block does. Views that exist stay good."""
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+
+class Frame(Array):
+    """A received frame, read-only. Its slot lives until its last view dies."""
+
+    @property
+    def sequence(self) -> int:
+        """Counts the publisher's frames from 1."""
+    @property
+    def dropped(self) -> int:
+        """Frames that this subscriber missed just before this one."""
+    @property
+    def lost(self) -> int:
+        """Frames that the capture side reported lost since the last one received."""
+    @property
+    def epoch(self) -> int:
+        """Changes with a restart or a new layout."""
+    @property
+    def capture_time_ns(self) -> int:
+        """On `clock`."""
+    @property
+    def publish_time_ns(self) -> int:
+        """On the clock of `time.monotonic_ns`."""
+    @property
+    def age_ns(self) -> int: ...
+    @property
+    def sensor_id(self) -> int: ...
+    @property
+    def clock(self) -> str: ...
+    @property
+    def metadata(self) -> Any:
+        """A NumPy record or scalar; None if the stream has no metadata."""
+    @property
+    def metadata_bytes(self) -> bytes: ...
+    @property
+    def metadata_type(self) -> MetadataType | None: ...
+    def copy(self, *, memory: str | None = None, stream: Stream | None = None) -> Frame:
+        """A writable frame that holds no slot."""
+
+class Loan(Array):
+    """A slot to fill. It starts with what an earlier frame left, and returns if it is dropped."""
+
+    @property
+    def slot(self) -> int:
+        """The same number means the same address, until the layout changes."""
+    def publish(
+        self, *, capture_time_ns: int | None = None, metadata: Any = None, rows: int | None = None
+    ) -> int:
+        """Make this the next frame, and return its sequence. Its views must not be used again."""
+
+class Publisher:
+    def __init__(self, **options: Any) -> None: ...
+    def loan(self, timeout: float | None = None, *, stream: Stream | None = None) -> Loan:
+        """Borrow a slot. It waits only for a lossless subscriber or our own unfinished frames."""
+    def try_loan(self, *, stream: Stream | None = None) -> Loan | None:
+        """As `loan`, but None instead of waiting, or at `max_loans`."""
+    def publish(
+        self,
+        array: object,
+        *,
+        capture_time_ns: int | None = None,
+        metadata: Any = None,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Publish an array or a list of planes by one copy, and return its sequence."""
+    def wait_for_subscribers(self, count: int = 1, timeout: float | None = None) -> None: ...
+    def reconfigure(self, layout: Layout) -> None:
+        """Later frames have this layout and a new epoch."""
+    def report_lost(self, frames: int = 1) -> None:
+        """Note frames that the capture side lost."""
+    def close(self) -> None:
+        """End the stream once the GPU has finished its frames. Waits in progress raise Closed."""
+    def fileno(self) -> int:
+        """Readable when a `try_loan` that returned None is worth another try."""
+    def statistics(self) -> PublisherStatistics: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    @property
+    def layout(self) -> Layout: ...
+    @property
+    def memory(self) -> str: ...
+    @property
+    def gpu(self) -> int | None: ...
+    @property
+    def subscriber_count(self) -> int: ...
+
+class Subscriber:
+    def __init__(self, **options: Any) -> None: ...
+    def receive(self, timeout: float | None = None, *, stream: Stream | None = None) -> Frame:
+        """Wait for the next frame. Raises TimeoutError, EndOfStream, PublisherLost or Closed."""
+    def latest(self, *, stream: Stream | None = None) -> Frame | None:
+        """As `receive`, but None instead of waiting."""
+    def close(self) -> None:
+        """Drop what is queued. Waits in progress raise Closed, and frames stay good."""
+    def fileno(self) -> int:
+        """Readable when a `latest` that returned None is worth another try, or `state` changes."""
+    def statistics(self) -> SubscriberStatistics: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    @property
+    def state(self) -> str:
+        """One of "absent", "live", "silent", "gone", "ended", "refused" and "closed"."""
+    @property
+    def layout(self) -> Layout | None:
+        """The publisher's newest, once it is known."""
+
+def cuda_problem(gpu: int = 0) -> str | None:
+    """Why streams cannot use that GPU, or None if they can. Loads the driver."""
+
+def wait_for_cleanup(timeout: float | None = 10.0) -> bool:
+    """Wait until what has been let go is unmapped, and say whether that was in time."""
+
+def list_streams() -> list[str]: ...
+def inspect(name: str, timeout: float, /) -> PublisherStatistics: ...
+def declare_capture(change: int, /) -> None: ...
+def dtype_of_format(format: str, size: int, /) -> np.dtype[Any]: ...

@@ -1,0 +1,65 @@
+"""The package's exceptions. A timeout is a TimeoutError, and a failed system call an OSError."""
+
+
+class Error(RuntimeError):
+    """The base of the others. Its message names the stream, the cause and what to do."""
+
+
+class InvalidArgument(Error, ValueError):
+    """A layout, option, name or array makes no sense."""
+
+
+class Closed(Error):
+    """The object was closed."""
+
+
+class EndOfStream(Error):
+    """The publisher closed, and every frame was delivered. Only with `reconnect=False`."""
+
+
+class PublisherLost(Error):
+    """The publisher went without closing, or `inspect` found none."""
+
+
+class StreamInUse(Error):
+    """A live publisher has the stream."""
+
+
+class AccessDenied(Error):
+    """The publisher does not admit this user, or does not allow lossless delivery."""
+
+
+class LayoutMismatch(Error, ValueError):
+    """A stream or an array has another format, shape or type than is needed."""
+
+
+class MetadataMismatch(Error, ValueError):
+    """The metadata is of another type."""
+
+
+class MemoryMismatch(Error, ValueError):
+    """The data is in memory that cannot be used here."""
+
+
+class LimitReached(Error):
+    """`max_held`, `max_loans`, `max_subscribers` or `max_pool_bytes` is in the way."""
+
+
+class OutOfMemory(Error, MemoryError):
+    """Host or GPU memory has run out."""
+
+
+class ProtocolError(Error):
+    """The peer broke the protocol."""
+
+
+class CudaUnavailable(Error):
+    """There is no driver or no such GPU, or the package was built without what the call needs."""
+
+
+class CudaError(Error):
+    """A CUDA call failed."""
+
+
+class Forked(Error):
+    """The object belongs to the parent of this process."""

@@ -1,0 +1,119 @@
+"""Per-frame metadata: a NumPy dtype here, and a size, a name and a PEP 3118 format on the wire."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _core
+from ._errors import InvalidArgument, MetadataMismatch
+
+_LETTERS = {
+    **{"b1": "?", "i1": "b", "i2": "h", "i4": "i", "i8": "q"},
+    **{"u1": "B", "u2": "H", "u4": "I", "u8": "Q"},
+    **{"f2": "e", "f4": "f", "f8": "d", "c8": "Zf", "c16": "Zd"},
+}
+
+
+@dataclass(frozen=True)
+class MetadataType:
+    """The type of a stream's metadata. A plain dtype does wherever one is asked for."""
+
+    size: int
+    name: str = ""
+    format: str = ""
+
+    @staticmethod
+    def of(dtype: DTypeLike | MetadataType, name: str = "") -> MetadataType:
+        """From a dtype. `name` is the `metadata_name` of the C++ struct, if there is one."""
+        if isinstance(dtype, MetadataType):
+            return dtype
+        parsed = np.dtype(dtype)
+        return MetadataType(parsed.itemsize, name, _format_of(parsed))
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The fields; plain bytes if the publisher stated none that NumPy can read."""
+        # A format may leave out its struct's padding at the end.
+        for size in range(self.size, 0, -1) if self.format else ():
+            with contextlib.suppress(RuntimeError, ValueError, NotImplementedError):
+                found = _core.dtype_of_format(f"T{{{self.format}:value:}}", size)["value"]
+                if found.names is None:
+                    return found
+                types, offsets = zip(*(found.fields[n][:2] for n in found.names), strict=True)
+                fields = {"names": found.names, "formats": types, "offsets": offsets}
+                return np.dtype({**fields, "itemsize": self.size})  # type: ignore[call-overload,no-any-return]
+        return np.dtype((np.void, self.size))
+
+    def decode(self, raw: bytes) -> Any:
+        """The value that `raw` holds."""
+        return np.frombuffer(raw, self.dtype, 1)[0]
+
+    def encode(self, value: Any) -> bytes:
+        """The bytes of a record, a tuple, a mapping of all fields, a scalar, or bytes."""
+        if isinstance(value, bytes) and len(value) == self.size:
+            return value
+        names = self.dtype.names
+        if names and isinstance(value, np.void | np.ndarray) and value.dtype.names:
+            value = {name: value[name] for name in value.dtype.names}
+        record = np.zeros(1, self.dtype)
+        try:
+            if names and isinstance(value, Mapping):
+                if set(value) != set(names):
+                    raise ValueError(f"its fields are {list(value)}")
+                value = tuple(value[name] for name in names)
+            if names and (not isinstance(value, tuple | list) or len(value) != len(names)):
+                raise ValueError(f"it needs {len(names)} fields")
+            for name, given in zip(names, value, strict=True) if names else ():
+                _assign(record[name], given)
+            if not names:
+                _assign(record, value)
+        except (TypeError, ValueError, OverflowError) as cause:
+            raise MetadataMismatch(f"the metadata does not fit {self.dtype}: {cause}") from None
+        return record.tobytes()
+
+
+def received_type(
+    size: int, name: bytes, format: bytes, expected: MetadataType | None
+) -> MetadataType | None:
+    """The type of a publisher's metadata, with the subscriber's fields if it states none."""
+    if size == 0:
+        return None
+    stated = MetadataType(size, name.decode(errors="replace"), format.decode(errors="replace"))
+    if expected is None or not expected.format:
+        return stated
+    if stated.format and stated.dtype != expected.dtype:
+        raise MetadataMismatch(f"the stream's metadata is {stated.dtype}, not {expected.dtype}")
+    return MetadataType(size, stated.name, expected.format)
+
+
+def _assign(target: np.ndarray[Any, Any], value: Any) -> None:
+    target[...] = value
+    if target.dtype.kind in "iubS" and not np.all(target == value):  # NumPy cuts it in silence.
+        raise ValueError(f"{value!r} would become {target[0]!r}")
+
+
+def _format_of(dtype: np.dtype[Any]) -> str:
+    """Spelt as C++ publishers do, with every byte order and gap stated."""
+    if dtype.subdtype:
+        element, shape = dtype.subdtype
+        return f"({','.join(map(str, shape))}){_format_of(element)}"
+    if dtype.fields:
+        text, end = "", 0
+        for name, (field, offset, *_) in sorted(dtype.fields.items(), key=lambda f: f[1][1]):
+            if offset < end or ":" in name:
+                raise InvalidArgument(f"metadata field {name!r} overlaps another, or has a colon")
+            text += f"{offset - end}x" * (offset > end) + f"{_format_of(field)}:{name}:"
+            end = offset + field.itemsize
+        return "T{" + text + f"{dtype.itemsize - end}x" * (dtype.itemsize > end) + "}"
+    if dtype.kind == "S":
+        return f"{dtype.itemsize}s"
+    if dtype.str[1:] not in _LETTERS:
+        raise InvalidArgument(f"metadata holds numbers, bools and bytes, and not {dtype}")
+    return (">" if dtype.byteorder == ">" else "<") + _LETTERS[dtype.str[1:]]

@@ -1,0 +1,144 @@
+"""Publishing a stream."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from numpy.typing import DTypeLike
+
+from . import _core, _endpoint, _exit, _waiting
+from ._core import Layout, Loan
+from ._cuda import Stream
+from ._metadata import MetadataType
+
+
+class Publisher(_core.Publisher):
+    """Publishes one stream. Any thread may call any method.
+
+    It closes when it is garbage, and when the interpreter exits.
+
+    Args:
+        name: A stream's name, or the path of its socket.
+        layout: From `image` or `tensor`.
+        memory: "cuda", "host", or "auto" for CUDA where it works.
+        gpu: The CUDA ordinal.
+        sensor_id: A number that every frame carries.
+        clock: Of capture times: "monotonic", "monotonic_raw", "boottime", "realtime", "tai" or
+            "device".
+        metadata: The type of a small value that travels with each frame.
+        allow_lossless: Lets a subscriber make loans wait.
+        max_loans: How many loans may be out at once.
+        max_unfinished: Frames whose GPU work is still queued before loans wait.
+        max_subscribers: Past it, newcomers are refused.
+        max_pool_bytes: Past it, newcomers are refused.
+        allow_uids: Users admitted beside our own and root.
+        allow_gids: Groups admitted.
+        wait: "adaptive", "sleep" or "poll".
+        close_timeout: Seconds that `close` waits for unfinished GPU work.
+        stream: The one CUDA stream that will fill the frames. By default, any may.
+        on_event: Called with each Event, on the connection's thread.
+    """
+
+    def __init__(
+        self,
+        name: _endpoint.StreamName,
+        layout: Layout,
+        *,
+        memory: str = "auto",
+        gpu: int = 0,
+        sensor_id: int = 0,
+        clock: str = "monotonic",
+        metadata: DTypeLike | MetadataType | None = None,
+        allow_lossless: bool = False,
+        max_loans: int = 4,
+        max_unfinished: int = 4,
+        max_subscribers: int = 64,
+        max_pool_bytes: int = 16 << 30,
+        allow_uids: Iterable[int] = (),
+        allow_gids: Iterable[int] = (),
+        wait: str = "adaptive",
+        close_timeout: float | None = 10.0,
+        stream: Stream | None = None,
+        on_event: _endpoint.EventHandler | None = None,
+    ) -> None:
+        super().__init__(
+            name=os.fspath(name),
+            layout=layout,
+            memory=memory,
+            gpu=gpu,
+            sensor_id=sensor_id,
+            clock=clock,
+            metadata=None if metadata is None else MetadataType.of(metadata),
+            allow_lossless=allow_lossless,
+            max_loans=max_loans,
+            max_unfinished=max_unfinished,
+            max_subscribers=max_subscribers,
+            max_pool_bytes=max_pool_bytes,
+            allow_uids=list(allow_uids),
+            allow_gids=list(allow_gids),
+            wait=wait,
+            close_timeout=close_timeout,
+            stream=stream,
+            on_event=_endpoint.weak_handler(self, on_event),
+        )
+        _exit.close_at_exit(self)
+
+    async def async_loan(
+        self, timeout: float | None = None, *, stream: Stream | None = None
+    ) -> Loan:
+        """`loan` for asyncio. At `max_loans` it waits for another task's loan to end."""
+        loan = await _waiting.until(self, lambda: self.try_loan(stream=stream), timeout)
+        return loan or self.loan(0, stream=stream)
+
+    async def async_publish(
+        self,
+        array: object,
+        *,
+        capture_time_ns: int | None = None,
+        metadata: Any = None,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """`publish` for asyncio: it awaits a slot. If it is cancelled, it has published nothing."""
+        (await self.async_loan(timeout)).release()
+        return self.publish(
+            array,
+            capture_time_ns=capture_time_ns,
+            metadata=metadata,
+            stream=stream,
+            timeout=timeout,
+        )
+
+    async def async_wait_for_subscribers(
+        self, count: int = 1, timeout: float | None = None
+    ) -> None:
+        """`wait_for_subscribers` for asyncio."""
+        deadline = _waiting.deadline_after(timeout)
+        while True:
+            try:
+                return self.wait_for_subscribers(count, 0)
+            except TimeoutError:
+                if asyncio.get_running_loop().time() >= deadline:
+                    raise
+            await asyncio.sleep(0.01)
+
+    def __enter__(self) -> Publisher:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Publisher:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await asyncio.to_thread(self.close)  # It waits for the GPU.
+
+    def __reduce__(self) -> NoReturn:
+        _endpoint.refuse_pickling(self)
+
+    def __repr__(self) -> str:
+        return f"<Publisher of {self.name!r} in {self.memory} memory>"

@@ -1,0 +1,35 @@
+"""Functions that belong to no stream object."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from . import _core
+from ._endpoint import StreamName
+from ._statistics import PublisherStatistics
+
+
+def list_streams() -> list[str]:
+    """The names of the streams that have a publisher, sorted. It connects to none."""
+    return _core.list_streams()
+
+
+def inspect(name: StreamName, timeout: float = 1.0) -> PublisherStatistics:
+    """Ask a stream's publisher for its statistics, without taking a slot or a CUDA context.
+
+    Raises PublisherLost if there is none, and TimeoutError if it does not answer.
+    """
+    return _core.inspect(os.fspath(name), timeout)
+
+
+@contextlib.contextmanager
+def graph_capture() -> Iterator[None]:
+    """Put this around a CUDA graph capture, so that a frame dropped meanwhile cannot spoil it.
+
+    Most captures are found without it: see docs/python.md.
+    """
+    _core.declare_capture(1)
+    try:
+        yield
+    finally:
+        _core.declare_capture(-1)

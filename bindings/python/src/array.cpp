@@ -1,0 +1,214 @@
+#include "array.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+
+#include "module.hpp"
+#include "operand.hpp"
+#include "protocols.hpp"
+
+namespace sensing_ipc::python {
+namespace {
+
+class host_buffer final : public storage {
+ public:
+  explicit host_buffer(std::size_t bytes)
+      : storage{std::nullopt}, data_{::operator new(bytes, alignment)} {}
+  ~host_buffer() override { ::operator delete(data_, alignment); }
+
+ private:
+  static constexpr std::align_val_t alignment{256};  // What DLPack promises.
+
+  std::byte* open_for(const cuda_stream* /*stream*/) override {
+    return static_cast<std::byte*>(data_);
+  }
+
+  void* data_;
+};
+
+class gpu_buffer final : public storage {
+ public:
+  gpu_buffer(std::size_t bytes, int ordinal, stream_choice stream)
+      : storage{std::move(stream)},
+        ordinal_{ordinal},
+        device_{gpu::number(ordinal)},
+        memory_{without_gil([&] { return device_.allocate(bytes); })} {}
+
+  ~gpu_buffer() override {
+    if (order_.everything()) look_for_captures(ordinal_);
+    device_.recycle(std::move(memory_), order_);
+  }
+
+ private:
+  std::byte* open_for(const cuda_stream* stream) override {
+    order_.add(stream);
+    return memory_.data;
+  }
+
+  int ordinal_;
+  gpu& device_;
+  detail::region memory_;
+  detail::gpu_order order_;
+};
+
+nb::tuple planes_of(const array& self) {
+  nb::list planes;
+  if (!self.whole()) planes.append(array{self});
+  for (std::uint32_t i = 0; self.whole() && i < self.layout().plane_count(); ++i) {
+    planes.append(self.plane(i));
+  }
+  return nb::tuple{planes};
+}
+
+nb::object dtype_of(const array& self) {
+  const nb::object name = nb::cast(to_string(self.layout().type));
+  if (element_of(self.layout().type).kind == 0) return name;
+  return nb::module_::import_("numpy").attr("dtype")(name);
+}
+
+nb::bytes to_bytes(const array& self) {
+  const bool ready = !self.on_gpu() && self.whole() && self.layout() == self.layout().packed();
+  const array packed = ready ? self : self.copy(memory_kind::host, std::nullopt);
+  const view<any_memory> content = packed.open(std::nullopt);
+  return nb::bytes{content.data(), content.size()};
+}
+
+// NumPy comes here when the buffer protocol fails, and would otherwise make an array of one object.
+nb::object to_numpy(nb::handle self, nb::handle type, nb::handle copy) {
+  const nb::object buffer = nb::module_::import_("builtins").attr("memoryview")(self);
+  const char* make = copy.is(nb::bool_{true}) ? "array" : "asarray";
+  return nb::module_::import_("numpy").attr(make)(buffer, type);
+}
+
+}  // namespace
+
+array array::allocate(const sensing_ipc::layout& frames, std::size_t rows, int gpu,
+                      stream_choice stream) {
+  const std::size_t bytes = frames.is_image() ? frames.size_bytes() : rows * frames.planes[0].pitch;
+  const description facts{frames, rows, gpu, true};
+  if (gpu < 0) return {std::make_shared<host_buffer>(bytes), facts};
+  return {std::make_shared<gpu_buffer>(bytes, gpu, std::move(stream)), facts};
+}
+
+array array::plane(std::uint32_t index) const {
+  array result{bytes(), facts_};
+  if (layout().plane_count() > 1) result.plane_ = index;
+  return result;
+}
+
+const std::shared_ptr<storage>& array::bytes() const {
+  if (!storage_) refuse("this frame has been released, or this loan published or released");
+  return storage_;
+}
+
+strided array::shape() const {
+  if (whole() && layout().plane_count() > 1) {
+    throw nb::buffer_error(fmt::format("{} has {} planes, which are not one array. Use .planes[i], "
+                                       "or sensing_ipc.convert",
+                                       to_string(layout().format), layout().plane_count())
+                               .c_str());
+  }
+  return strided::of(layout(), rows(), plane_.value_or(0));
+}
+
+view<any_memory> array::open(const stream_choice& stream) const {
+  const std::shared_ptr<storage> kept = bytes();
+  const view<any_memory> all{memory(), layout(), kept->open(on_gpu() ? stream : std::nullopt)};
+  const stream_choice& own = kept->stream();
+  if (on_gpu() && writable() && own && stream && own->number() != stream->number()) {
+    gpu::number(gpu()).follow(stream->handle, own->handle);
+  }
+  return all.first_rows(rows());
+}
+
+strided array::open_plane(const stream_choice& stream) const {
+  strided result = shape();
+  result.data = open(stream).plane(plane_.value_or(0)).data;
+  return result;
+}
+
+strided array::expose() const {
+  const stream_choice stream = bytes()->stream();
+  if (on_gpu() && !stream) look_for_captures(gpu());
+  if (on_gpu() && !writable()) note_read_only_export(gpu());
+  return open_plane(stream);
+}
+
+array array::copy(std::optional<memory_kind> memory, const stream_choice& stream) const {
+  const array source = *this;  // Another thread may release this one meanwhile.
+  const bool to_gpu = memory.value_or(this->memory()) == memory_kind::cuda;
+  const int ordinal = on_gpu() || to_gpu ? std::max(gpu(), 0) : -1;
+  sensing_ipc::layout frames = layout().packed();
+  if (plane_) {
+    const strided extent = shape();
+    frames = tensor(std::vector<std::uint64_t>(extent.sizes().begin(), extent.sizes().end()),
+                    extent.type);
+  }
+  operand from{source};
+  call copying{ordinal, stream ? stream : bytes()->stream()};
+  const array result =
+      allocate(frames, plane_ ? frames.shape[0] : rows(), to_gpu ? ordinal : -1, copying.named());
+  const view<any_memory> in = copying.use(from, frames);
+  const view<any_memory> out = result.open(copying.stream());
+  copying.run(frames.size_bytes(), [&] {
+    if (ordinal >= 0) return copying.device().copy(in, out, copying.stream().handle);
+    detail::copy_planes(in, out, detail::copy_on_host);
+  });
+  if (ordinal >= 0 && !to_gpu) copying.wait();
+  return result;
+}
+
+void bind_array(nb::module_& module) {
+  static const PyType_Slot slots[] = {
+      {Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
+      {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
+      {0, nullptr}};
+  nb::class_<array>(module, "Array", nb::type_slots(slots), nb::is_weak_referenceable(),
+                    "Memory that NumPy, PyTorch, CuPy and JAX take with no copy.")
+      .def_prop_ro("layout", [](const array& self) { return self.layout(); })
+      .def_prop_ro("rows", &array::rows)
+      .def_prop_ro("memory", [](const array& self) { return to_string(self.memory()); })
+      .def_prop_ro("gpu",
+                   [](const array& self) {
+                     return self.on_gpu() ? std::optional{self.gpu()} : std::nullopt;
+                   })
+      .def_prop_ro("writable", &array::writable)
+      .def_prop_ro("shape", [](const array& self) { return to_tuple(self.shape().sizes()); })
+      .def_prop_ro("strides", [](const array& self) { return to_tuple(self.shape().steps()); })
+      .def_prop_ro("dtype", dtype_of)
+      .def_prop_ro("planes", planes_of)
+      .def_prop_ro("data_ptr",
+                   [](const array& self) {
+                     const array first = self.whole() ? self.plane(0) : self;
+                     return reinterpret_cast<std::uintptr_t>(first.expose().data);
+                   })
+      .def(
+          "copy",
+          [](const array& self, const std::optional<std::string>& memory, nb::handle stream) {
+            return self.copy(to_memory(memory), to_stream(stream));
+          },
+          nb::kw_only(), "memory"_a = nb::none(), "stream"_a = nb::none())
+      .def("tobytes", to_bytes)
+      .def("release", &array::release)
+      .def("__enter__", [](nb::object self) { return self; })
+      .def("__exit__", [](array& self, const nb::args& /*exception*/) { self.release(); })
+      .def("__array__", to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def_prop_ro("__cuda_array_interface__", cuda_array_interface)
+      .def("__dlpack_device__", dlpack_device)
+      .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__reduce__",
+           [](const array& /*self*/) {
+             throw nb::type_error(
+                 "frames, loans and their planes cannot be pickled. Subscribe in the other "
+                 "process, or send a NumPy copy");
+           })
+      .def("__repr__", [](nb::pointer_and_handle<array> self) {
+        return fmt::format("<{} {}{} in {} memory>", nb::inst_name(self.h).c_str(),
+                           self.p->whole() ? "" : "plane of ", to_string(self.p->layout()),
+                           to_string(self.p->memory()));
+      });
+}
+
+}  // namespace sensing_ipc::python

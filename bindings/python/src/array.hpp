@@ -1,0 +1,106 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gpu.hpp"
+#include "interpreter.hpp"
+#include "sensing_ipc/view.hpp"
+#include "strided.hpp"
+
+namespace sensing_ipc::python {
+
+/// The bytes behind arrays: a frame, a loan or a buffer. Every view of them in any library shares
+/// it, and the last may let go on any thread, without the GIL, and after shutdown.
+class storage {
+ public:
+  explicit storage(stream_choice stream) : stream_{std::move(stream)} {}
+  storage(const storage&) = delete;
+  storage& operator=(const storage&) = delete;
+  virtual ~storage() = default;
+
+  /// The stream that the user has promised to work on.
+  [[nodiscard]] const stream_choice& stream() const { return stream_; }
+
+  /// The first byte, for work on `stream`, which is kept alive, or on any stream.
+  std::byte* open(const stream_choice& stream) {
+    const auto same = [&](const named_stream& each) { return each.handle == stream->handle; };
+    if (stream && stream->owner && std::ranges::none_of(used_, same)) used_.push_back(*stream);
+    return open_for(stream ? &stream->handle : nullptr);
+  }
+
+ private:
+  virtual std::byte* open_for(const cuda_stream* stream) = 0;
+
+  stream_choice stream_;
+  std::vector<named_stream> used_;
+};
+
+/// `sensing_ipc.Array`: all planes of a storage, or one. The GIL covers it.
+class array {
+ public:
+  struct description {
+    sensing_ipc::layout layout;
+    std::size_t rows = 0;
+    int gpu = -1;  ///< -1 in host memory.
+    bool writable = false;
+  };
+
+  array(std::shared_ptr<storage> bytes, const description& facts)
+      : storage_{std::move(bytes)}, facts_{facts} {}
+
+  /// Uninitialised and writable, on a GPU or, for -1, on the host.
+  static array allocate(const sensing_ipc::layout& frames, std::size_t rows, int gpu,
+                        stream_choice stream);
+
+  [[nodiscard]] const sensing_ipc::layout& layout() const { return facts_.layout; }
+  [[nodiscard]] std::size_t rows() const { return facts_.rows; }
+  [[nodiscard]] int gpu() const { return facts_.gpu; }
+  [[nodiscard]] bool on_gpu() const { return facts_.gpu >= 0; }
+  [[nodiscard]] bool writable() const { return facts_.writable; }
+  [[nodiscard]] memory_kind memory() const {
+    return on_gpu() ? memory_kind::cuda : memory_kind::host;
+  }
+
+  /// Whether `layout` describes it, and not the frame that it is a plane of.
+  [[nodiscard]] bool whole() const { return !plane_; }
+  [[nodiscard]] array plane(std::uint32_t index) const;
+
+  /// Throws `invalid_argument` once it is released.
+  [[nodiscard]] const std::shared_ptr<storage>& bytes() const;
+
+  /// Throws BufferError if there are several planes.
+  [[nodiscard]] strided shape() const;
+
+  /// All planes, for work on `stream`, which is put behind the array's own.
+  [[nodiscard]] view<any_memory> open(const stream_choice& stream) const;
+
+  /// `shape` with its address, for work on `stream`.
+  [[nodiscard]] strided open_plane(const stream_choice& stream) const;
+
+  /// The same, for another library.
+  [[nodiscard]] strided expose() const;
+
+  /// A writable one with no padding, in the same memory or the one named.
+  [[nodiscard]] array copy(std::optional<memory_kind> memory, const stream_choice& stream) const;
+
+  /// Drops this object's share. `__cuda_array_interface__` has no deleter, and its consumers keep
+  /// the object instead, so after `pin` the share lasts as long as the object.
+  void release() { storage_.reset(); }
+  void pin() { pinned_ = bytes(); }
+
+ private:
+  std::shared_ptr<storage> storage_;
+  std::shared_ptr<storage> pinned_;
+  description facts_;
+  std::optional<std::uint32_t> plane_;
+};
+
+inline nb::tuple to_tuple(std::span<const std::int64_t> numbers) {
+  nb::list items;
+  for (const std::int64_t each : numbers) items.append(each);
+  return nb::tuple{items};
+}
+
+}  // namespace sensing_ipc::python

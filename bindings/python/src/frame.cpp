@@ -1,0 +1,120 @@
+#include "frame.hpp"
+
+#include "module.hpp"
+#include "write_guard.hpp"
+
+namespace sensing_ipc::python {
+namespace {
+
+class frame_storage final : public storage {
+ public:
+  frame_storage(frame<any_memory> held, stream_choice stream)
+      : storage{std::move(stream)}, frame_{std::move(held)} {}
+
+  ~frame_storage() override {
+    if (on_any_stream_) look_for_captures(frame_.gpu());
+  }
+
+ private:
+  std::byte* open_for(const cuda_stream* stream) override {
+    const auto pixels = stream != nullptr ? frame_.view(*stream) : frame_.view();
+    const std::size_t offset = frame_.layout().planes[0].offset;
+    const std::byte* start = pixels.data() - offset;
+    if (pixels.memory() == memory_kind::cuda) {
+      on_any_stream_ = on_any_stream_ || stream == nullptr;
+    } else if (!guard_) {
+      guard_.emplace(start, offset + pixels.size());
+    }
+    return const_cast<std::byte*>(start);
+  }
+
+  frame<any_memory> frame_;
+  std::optional<write_guard> guard_;  // Goes before the slot does.
+  bool on_any_stream_ = false;
+};
+
+nb::bytes metadata_bytes(const received_frame& self) {
+  return nb::bytes{self.facts.metadata.data(), self.facts.metadata.size()};
+}
+
+template <auto Field>
+auto header_field(const received_frame& self) {
+  return self.facts.*Field;
+}
+
+}  // namespace
+
+received_frame frame_maker::make(frame<any_memory> taken, const stream_choice& stream) {
+  if (const metadata_type& type = taken.metadata_type(); epoch_ != taken.epoch()) {
+    const auto raw = [](const std::string& text) { return nb::bytes{text.data(), text.size()}; };
+    metadata_type_ = from_package("_metadata", "received_type")(type.size, raw(type.name),
+                                                                raw(type.format), expected_);
+    epoch_ = taken.epoch();
+  }
+  const std::span<const std::byte> metadata = taken.metadata_bytes();
+  received_frame::header facts{
+      .sequence = taken.sequence(),
+      .dropped = taken.dropped(),
+      .lost = taken.lost(),
+      .epoch = taken.epoch(),
+      .capture_time = taken.capture_time().count(),
+      .publish_time = taken.publish_time().count(),
+      .sensor_id = taken.sensor_id(),
+      .clock = taken.clock(),
+      .metadata = {reinterpret_cast<const char*>(metadata.data()), metadata.size()},
+      .metadata_type = metadata_type_};
+  const array::description pixels{taken.layout(), taken.rows(), taken.gpu()};
+  return {array{std::make_shared<frame_storage>(std::move(taken), stream), pixels},
+          std::move(facts)};
+}
+
+void warn_of_host_writes() {
+  if (!write_guard::take_news()) return;
+  warn(
+      "a sensing_ipc frame was written in place, as by tensor.sub_(mean). Frames are read-only, so "
+      "this process got a private copy of it, which is slow, and which CUDA memory cannot do. "
+      "Write "
+      "`tensor - mean`, or work on frame.copy()");
+}
+
+void warn_of_gpu_writes() {
+  static bool told = false;
+  if (told || !blames_a_write()) return;
+  told = true;
+  warn(write_hint);
+}
+
+void bind_frame(nb::module_& module) {
+  using header = received_frame::header;
+  nb::class_<received_frame, array>(module, "Frame",
+                                    "A received frame. Its slot lives until its last view dies.")
+      .def_prop_ro("sequence", header_field<&header::sequence>)
+      .def_prop_ro("dropped", header_field<&header::dropped>)
+      .def_prop_ro("lost", header_field<&header::lost>)
+      .def_prop_ro("epoch", header_field<&header::epoch>)
+      .def_prop_ro("capture_time_ns", header_field<&header::capture_time>)
+      .def_prop_ro("publish_time_ns", header_field<&header::publish_time>)
+      .def_prop_ro("age_ns",
+                   [](const received_frame& self) {
+                     return detail::clock::now().time_since_epoch().count() -
+                            self.facts.publish_time;
+                   })
+      .def_prop_ro("sensor_id", header_field<&header::sensor_id>)
+      .def_prop_ro("clock", [](const received_frame& self) { return to_string(self.facts.clock); })
+      .def_prop_ro("metadata_type", header_field<&header::metadata_type>)
+      .def_prop_ro("metadata_bytes", metadata_bytes)
+      .def_prop_ro("metadata",
+                   [](const received_frame& self) -> nb::object {
+                     if (self.facts.metadata_type.is_none()) return nb::none();
+                     return self.facts.metadata_type.attr("decode")(metadata_bytes(self));
+                   })
+      .def(
+          "copy",
+          [](const received_frame& self, const std::optional<std::string>& memory,
+             nb::handle stream) {
+            return received_frame{self.copy(to_memory(memory), to_stream(stream)), self.facts};
+          },
+          nb::kw_only(), "memory"_a = nb::none(), "stream"_a = nb::none());
+}
+
+}  // namespace sensing_ipc::python

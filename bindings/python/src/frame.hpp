@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "array.hpp"
+#include "sensing_ipc/frame.hpp"
+
+namespace sensing_ipc::python {
+
+/// `sensing_ipc.Frame`. What it says of itself outlasts its pixels.
+struct received_frame : array {
+  struct header {
+    std::uint64_t sequence;
+    std::uint64_t dropped;
+    std::uint64_t lost;
+    std::uint64_t epoch;
+    std::int64_t capture_time;
+    std::int64_t publish_time;
+    std::uint32_t sensor_id;
+    capture_clock clock;
+    std::string metadata;
+    nb::object metadata_type;
+  };
+
+  header facts;
+};
+
+/// Makes one stream's frames into Python's. The GIL covers it.
+class frame_maker {
+ public:
+  /// `expected` is a `MetadataType` or None.
+  explicit frame_maker(nb::object expected) : expected_{std::move(expected)} {}
+
+  /// Throws `MetadataMismatch` if the frame's fields are not the expected ones.
+  received_frame make(frame<any_memory> taken, const stream_choice& stream);
+
+ private:
+  nb::object expected_;
+  nb::object metadata_type_ = nb::none();
+  std::optional<std::uint64_t> epoch_;  // That `metadata_type_` is of.
+};
+
+/// Warns, once, if a frame has been written to.
+void warn_of_host_writes();
+void warn_of_gpu_writes();
+
+void bind_frame(nb::module_& module);
+
+}  // namespace sensing_ipc::python

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "interpreter.hpp"
+#include "sensing_ipc/formats.hpp"
+#include "sensing_ipc/options.hpp"
+#include "sensing_ipc/statistics.hpp"
+
+// The parts of sensing_ipc._core, and the plain values that they pass to and from Python.
+namespace sensing_ipc::python {
+
+void bind_errors(nb::module_& module);
+void bind_layout(nb::module_& module);
+void bind_array(nb::module_& module);
+void bind_gpu(nb::module_& module);
+void bind_publisher(nb::module_& module);
+void bind_subscriber(nb::module_& module);
+
+/// The exception that `cause` is raised as.
+nb::object to_exception(const error& cause);
+
+nb::object to_python(const publisher_statistics& counts);
+nb::object to_python(const subscriber_statistics& counts);
+
+/// A negative or huge number becomes one that the library refuses by name, and does not wrap.
+template <class Unsigned = std::uint32_t>
+Unsigned to_size(std::int64_t value) {
+  return static_cast<Unsigned>(std::min<std::uint64_t>(std::max<std::int64_t>(value, 0),
+                                                       std::numeric_limits<Unsigned>::max()));
+}
+
+/// "auto" and None are no choice.
+std::optional<memory_kind> to_memory(const std::optional<std::string>& name);
+
+/// From a name, or a type of NumPy, PyTorch or JAX.
+dtype to_dtype(nb::handle type);
+
+/// From a `MetadataType`.
+metadata_type to_metadata_type(nb::handle type);
+
+/// Calls `callback`, unless it is None, with each event and the GIL.
+event_handler to_event_handler(nb::handle callback);
+
+/// Closes a publisher or a subscriber. In a forked child there is nothing to close.
+template <class Endpoint>
+void close_endpoint(Endpoint& endpoint) {
+  try {
+    without_gil([&] { endpoint.close(); });
+  } catch (const error& cause) {
+    if (cause.code() != errc::forked) throw;
+  }
+}
+
+/// A frame or a loan that only a reference cycle keeps should not count against `limit`.
+template <class Attempt>
+auto collecting_garbage_at(errc limit, Attempt attempt) {
+  try {
+    return attempt();
+  } catch (const error& cause) {
+    if (cause.code() != limit) throw;
+  }
+  nb::module_::import_("gc").attr("collect")();
+  return attempt();
+}
+
+}  // namespace sensing_ipc::python

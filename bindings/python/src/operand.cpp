@@ -1,0 +1,225 @@
+#include "operand.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <list>
+
+namespace sensing_ipc::python {
+namespace {
+
+std::string spelt(const strided& extent) {
+  return fmt::format("{} of shape {}", to_string(extent.type),
+                     nb::repr(to_tuple(extent.sizes())).c_str());
+}
+
+// Axes of length 1 after the first make no difference, so that gray may be H x W or H x W x 1.
+bool fits(const strided& given, const strided& wanted, bool fewer_rows) {
+  const auto inner = [](const strided& extent) {
+    auto kept = extent.shape;
+    std::fill(std::remove(kept.begin() + 1, kept.begin() + extent.rank, 1), kept.end(), 0);
+    kept[0] = 0;
+    return kept;
+  };
+  return given.type == wanted.type && given.rank > 0 && inner(given) == inner(wanted) &&
+         (fewer_rows ? given.shape[0] <= wanted.shape[0] : given.shape[0] == wanted.shape[0]);
+}
+
+// Bytes, a flat array, or planes stacked as OpenCV keeps them: the rows, if it is all of a frame.
+std::optional<std::size_t> rows_if_flat(const foreign_array& part, const layout& frames) {
+  const strided& given = part.extent;
+  const layout packed = frames.packed();
+  const auto bytes = static_cast<std::size_t>(given.bytes());
+  const bool stacked =
+      frames.plane_count() > 1 && given.rank == 2 && given.shape[1] == frames.width;
+  if (!part.raw && (given.type != frames.type || (given.rank != 1 && !stacked))) return {};
+  if (bytes == packed.size_bytes()) return packed.plane(0).rows;
+  const std::size_t pitch = packed.planes[0].pitch;
+  if (frames.variable != 0 && bytes < packed.size_bytes() && bytes % pitch == 0)
+    return bytes / pitch;
+  return {};
+}
+
+template <class Sample>
+std::byte* gather_samples(const std::byte* from, std::int64_t count, std::int64_t stride,
+                          std::byte* to) {
+  for (; count > 0; --count, from += stride, to += sizeof(Sample)) {
+    std::memcpy(to, from, sizeof(Sample));
+  }
+  return to;
+}
+
+std::byte* gather(const strided& extent, std::size_t axis, const std::byte* from, std::byte* to) {
+  const std::int64_t count = extent.shape[axis];
+  const std::int64_t stride = extent.strides[axis];
+  if (axis + 1 < extent.rank) {
+    for (std::int64_t i = 0; i < count; ++i) to = gather(extent, axis + 1, from + i * stride, to);
+    return to;
+  }
+  switch (size_of(extent.type)) {
+    case 1: return gather_samples<std::uint8_t>(from, count, stride, to);
+    case 2: return gather_samples<std::uint16_t>(from, count, stride, to);
+    case 4: return gather_samples<std::uint32_t>(from, count, stride, to);
+    default: return gather_samples<std::uint64_t>(from, count, stride, to);
+  }
+}
+
+void make_contiguous(foreign_array& part, operand::role purpose) {
+  if (part.gpu >= 0 || purpose == operand::role::destination) {
+    refuse(
+        fmt::format("{} needs contiguous rows in ascending order, and this {} has strides {}. "
+                    "Make it contiguous first",
+                    part.gpu >= 0 ? "an array on the GPU" : "a destination", spelt(part.extent),
+                    nb::repr(to_tuple(part.extent.steps())).c_str()));
+  }
+  const auto bytes = static_cast<std::size_t>(part.extent.bytes());
+  const std::shared_ptr<std::byte[]> packed{new std::byte[bytes]};
+  without_gil_if(bytes > brief_copy_bytes,
+                 [&] { gather(part.extent, 0, part.extent.data, packed.get()); });
+  part.extent.data = packed.get();
+  part.extent.pack();
+  part.owner = packed;
+}
+
+// Other libraries' arrays that queued work still uses. Their deleters may want the GIL, so each
+// call lets go of those that are done, and not a thread of ours.
+struct queued_work {
+  std::function<bool()> done;
+  std::vector<std::shared_ptr<void>> arrays;
+};
+
+void keep_until_done(queued_work added) {
+  static auto& pending = *new std::list<queued_work>;
+  std::list<queued_work> finished;  // Destroyed last, as that may run Python code.
+  while (!pending.empty() && pending.front().done()) {
+    finished.splice(finished.end(), pending, pending.begin());
+  }
+  pending.push_back(std::move(added));
+}
+
+}  // namespace
+
+operand::operand(nb::handle object, const stream_choice& stream, role purpose) : role_{purpose} {
+  if (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object)) {
+    add(object, stream);
+  } else if (nb::len(object) >= 1 && nb::len(object) <= limits::planes) {
+    for (const nb::handle plane : object) add(plane, stream);
+  } else {
+    throw nb::type_error("a list holds the planes of an image. Make anything else an array first");
+  }
+  for (const foreign_array& part : parts_) {
+    if (part.gpu != gpu())
+      throw error{errc::memory_mismatch, "the planes are on different devices"};
+    if (purpose == role::destination && !part.writable) refuse("the destination is read-only");
+  }
+}
+
+void operand::add(const array& ours) {
+  parts_.push_back({.gpu = ours.gpu(), .writable = ours.writable(), .owner = ours.bytes()});
+  ours_.emplace_back(ours);
+}
+
+void operand::add(nb::handle object, const stream_choice& stream) {
+  if (nb::isinstance<array>(object)) return add(nb::cast<const array&>(object));
+  parts_.push_back(borrow(object, stream));
+  ours_.emplace_back();
+}
+
+view<any_memory>::pitched operand::rows_of(foreign_array& part, const strided& wanted) const {
+  const strided& given = part.extent;
+  const std::int64_t row = wanted.bytes(1);
+  const bool several = given.shape[0] > 1;
+  if (!given.packed(1) || (several && given.strides[0] < row)) make_contiguous(part, role_);
+  return {given.data, static_cast<std::size_t>(several ? given.strides[0] : row)};
+}
+
+view<any_memory> operand::view_as(const layout& frames, const named_stream& stream) {
+  if (const array* ours = described()) {
+    const bool both_images = ours->layout().is_image() && frames.is_image();
+    if (both_images || ours->layout().packed() == frames.packed()) return ours->open(stream);
+  }
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    if (ours_[i]) parts_[i].extent = ours_[i]->open_plane(stream);
+  }
+  const memory_kind memory = gpu() >= 0 ? memory_kind::cuda : memory_kind::host;
+  if (const auto rows = parts_.size() == 1 ? rows_if_flat(parts_[0], frames) : std::nullopt) {
+    if (!parts_[0].extent.packed()) make_contiguous(parts_[0], role_);
+    return view<any_memory>{memory, frames.packed(), parts_[0].extent.data}.first_rows(*rows);
+  }
+
+  std::array<view<any_memory>::pitched, limits::planes> planes;
+  for (std::uint32_t i = 0; i < parts_.size(); ++i) {
+    const strided wanted = strided::of(frames, frames.plane(0).rows, i % frames.plane_count());
+    if (parts_.size() != frames.plane_count() ||
+        !fits(parts_[i].extent, wanted, frames.variable != 0)) {
+      throw error{errc::layout_mismatch,
+                  fmt::format("{} takes {} {}, and not {} {}", to_string(frames.packed()),
+                              frames.plane_count() > 1
+                                  ? fmt::format("{} planes, one of them", frames.plane_count())
+                                  : "one array:",
+                              spelt(wanted),
+                              parts_.size() > 1 ? fmt::format("{} with", parts_.size()) : "one:",
+                              spelt(parts_[i].extent))};
+    }
+    planes[i] = rows_of(parts_[i], wanted);
+  }
+  const auto rows = static_cast<std::size_t>(parts_[0].extent.shape[0]);
+  if (rows == 0) return view<any_memory>{memory, frames, nullptr}.first_rows(0);
+  return view<any_memory>{memory, frames, std::span{planes.data(), parts_.size()}}.first_rows(rows);
+}
+
+call::call(int ordinal, stream_choice stream) : ordinal_{ordinal} {
+  if (ordinal < 0) return;
+  device_ = &gpu::number(ordinal);
+  named_ = std::move(stream);
+  stream_ = named_.value_or(named_stream{device_->own_stream()});
+}
+
+view<any_memory> call::use(operand& argument, const layout& frames) {
+  note(argument);
+  return argument.view_as(frames, stream_);
+}
+
+strided call::use(operand& argument) {
+  note(argument);
+  foreign_array& part = argument.parts_[0];
+  if (argument.parts_.size() > 1) throw nb::type_error("a list is not an array");
+  if (argument.ours_[0]) part.extent = argument.ours_[0]->open_plane(stream_);
+  return part.extent;
+}
+
+void call::note(const operand& argument) {
+  if (argument.gpu() >= 0 && argument.gpu() != ordinal_) {
+    throw error{
+        errc::memory_mismatch,
+        fmt::format("the array is on GPU {}, and is needed {}. Move it there first", argument.gpu(),
+                    ordinal_ < 0 ? "in host memory" : fmt::format("on GPU {}", ordinal_))};
+  }
+  if (device_ == nullptr) return;
+  reads_host_ = reads_host_ || argument.gpu() < 0;
+  for (std::size_t i = 0; argument.gpu() >= 0 && i < argument.parts_.size(); ++i) {
+    const std::optional<array>& ours = argument.ours_[i];
+    may_be_in_use_ = may_be_in_use_ || !ours || (ours->writable() && !ours->bytes()->stream());
+    if (!ours) borrowed_.push_back(argument.parts_[i].owner);
+  }
+}
+
+void call::run(std::size_t bytes, const std::function<void()>& work) {
+  if (device_ == nullptr) return without_gil_if(bytes > brief_copy_bytes, work);
+  // Pinned host memory is read later, and the caller may overwrite it as soon as we return.
+  const bool waits = !named_ || reads_host_;
+  without_gil_if(waits, [&] {
+    if (!named_ && may_be_in_use_) device_->synchronize_all();
+    device_->run(work);
+    if (waits) device_->synchronize(stream_.handle);
+  });
+  if (!waits && !borrowed_.empty()) {
+    keep_until_done({device_->mark(stream_.handle), std::move(borrowed_)});
+  }
+}
+
+void call::wait() {
+  without_gil([&] { device_->synchronize(stream_.handle); });
+}
+
+}  // namespace sensing_ipc::python

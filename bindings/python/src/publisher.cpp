@@ -1,0 +1,228 @@
+#include "sensing_ipc/publisher.hpp"
+
+#include "array.hpp"
+#include "module.hpp"
+#include "operand.hpp"
+
+namespace sensing_ipc::python {
+namespace {
+
+// Views of a loan may outlast its publication, and then keep the pool mapped.
+class loan_storage final : public storage {
+ public:
+  loan_storage(loan<any_memory> slot, int ordinal, stream_choice stream)
+      : storage{std::move(stream)},
+        lent{std::move(slot)},
+        ordinal_{ordinal},
+        device_{ordinal >= 0 ? &gpu::number(ordinal) : nullptr},
+        mapping_{lent.mapping()} {}
+
+  ~loan_storage() override {
+    if (lent) prepare_fence();
+    if (mapping_.use_count() == 1 && device_ != nullptr) device_->discard(std::move(mapping_));
+  }
+
+  void prepare_fence() const {
+    if (device_ != nullptr && !stream()) look_for_captures(ordinal_);
+  }
+
+  loan<any_memory> lent;
+
+ private:
+  std::byte* open_for(const cuda_stream* stream) override {
+    const auto slot = stream != nullptr ? lent.view(*stream) : lent.view();
+    return slot.data() - lent.layout().planes[0].offset;
+  }
+
+  int ordinal_;
+  gpu* device_;
+  std::shared_ptr<void> mapping_;
+};
+
+// What a publisher's loans need of it, too.
+struct outlet_handle {
+  std::shared_ptr<publisher<any_memory>> target;
+  nb::object metadata_type;
+
+  // `encoded` keeps the bytes that the result points to.
+  frame_info describe(std::optional<std::int64_t> capture_time, nb::handle metadata,
+                      nb::bytes& encoded) const {
+    frame_info info;
+    if (capture_time) info.capture_time = std::chrono::nanoseconds{*capture_time};
+    if (metadata.is_none()) return info;
+    if (metadata_type.is_none()) {
+      throw error{errc::metadata_mismatch, "the publisher was made without a metadata= type"};
+    }
+    encoded = nb::cast<nb::bytes>(metadata_type.attr("encode")(metadata));
+    info.metadata = metadata_ref{{static_cast<const std::byte*>(encoded.data()), encoded.size()}};
+    return info;
+  }
+};
+
+struct python_loan : array {
+  std::uint64_t publish(std::optional<std::int64_t> capture_time, nb::handle metadata,
+                        std::optional<std::uint64_t> used_rows) {
+    const auto slot = std::static_pointer_cast<loan_storage>(bytes());
+    nb::bytes encoded;
+    frame_info info = from.describe(capture_time, metadata, encoded);
+    info.rows = used_rows;
+    if (on_gpu() && slot->stream()) slot->open(slot->stream());
+    slot->prepare_fence();
+    const std::uint64_t sequence = from.target->publish(std::move(slot->lent), info);
+    release();
+    from.target.reset();
+    return sequence;
+  }
+
+  outlet_handle from;
+  std::uint32_t slot_number;
+};
+
+class python_publisher {
+ public:
+  python_publisher(const std::string& name, const layout& frames,
+                   const std::optional<std::string>& memory, int gpu, std::uint32_t sensor_id,
+                   const std::string& clock, nb::object metadata, bool allow_lossless,
+                   std::int64_t max_loans, std::int64_t max_unfinished,
+                   std::int64_t max_subscribers, std::uint64_t max_pool_bytes,
+                   std::vector<std::uint32_t> allow_uids, std::vector<std::uint32_t> allow_gids,
+                   const std::string& wait, seconds close_timeout, nb::handle stream,
+                   nb::handle on_event)
+      : stream_{to_stream(stream)} {
+    publisher_options options{
+        .memory = to_memory(memory),
+        .gpu = gpu,
+        .sensor_id = sensor_id,
+        .clock = parse<capture_clock>(clock),
+        .metadata = metadata.is_none() ? metadata_type{} : to_metadata_type(metadata),
+        .allow_lossless = allow_lossless,
+        .max_loans = to_size(max_loans),
+        .max_unfinished = to_size(max_unfinished),
+        .max_subscribers = to_size(max_subscribers),
+        .max_pool_bytes = max_pool_bytes,
+        .allow_uids = std::move(allow_uids),
+        .allow_gids = std::move(allow_gids),
+        .wait = parse<wait_mode>(wait),
+        .close_timeout = to_duration(close_timeout),
+        .on_event = to_event_handler(on_event)};
+    outlet_ = {make_without_gil<publisher<any_memory>>(name, frames, std::move(options)),
+               std::move(metadata)};
+  }
+
+  publisher<any_memory>* operator->() const { return outlet_.target.get(); }
+
+  [[nodiscard]] python_loan lend(seconds timeout, nb::handle stream) const {
+    return wrap(wait_for_loan(timeout), stream);
+  }
+
+  [[nodiscard]] std::optional<python_loan> try_lend(nb::handle stream) const {
+    auto slot = (*this)->try_loan();
+    if (!slot) return std::nullopt;
+    return wrap(std::move(*slot), stream);
+  }
+
+  std::uint64_t publish(nb::handle object, std::optional<std::int64_t> capture_time,
+                        nb::handle metadata, nb::handle stream, seconds timeout) const {
+    nb::bytes encoded;
+    const frame_info info = outlet_.describe(capture_time, metadata, encoded);
+    call copying{(*this)->gpu(), to_stream(stream, stream_)};
+    operand source{object, copying.named()};
+    loan<any_memory> slot = wait_for_loan(timeout);
+    const view<any_memory> content = copying.use(source, slot.layout());
+    std::uint64_t sequence = 0;
+    copying.run(slot.layout().size_bytes(), [&] {
+      sequence =
+          (*this)->publish_copy(std::move(slot), content, copying.stream().handle, info).sequence();
+    });
+    return sequence;
+  }
+
+  void wait_for_subscribers(std::size_t count, seconds timeout) const {
+    const auto ready = [&](std::chrono::nanoseconds slice) {
+      try {
+        (*this)->wait_for_subscribers(count, slice);
+        return true;
+      } catch (const error& cause) {
+        if (cause.code() != errc::timed_out) throw;
+        return false;
+      }
+    };
+    if (!wait_interruptibly(timeout, ready)) (*this)->wait_for_subscribers(count, {});
+  }
+
+  void close() const { close_endpoint(*outlet_.target); }
+
+ private:
+  [[nodiscard]] loan<any_memory> wait_for_loan(seconds timeout) const {
+    if (auto at_once = (*this)->try_loan()) return std::move(*at_once);
+    auto slot = collecting_garbage_at(errc::loan_limit, [&] {
+      return wait_interruptibly(timeout, [&](auto slice) { return (*this)->try_loan_for(slice); });
+    });
+    return slot ? std::move(*slot) : (*this)->loan({});
+  }
+
+  [[nodiscard]] python_loan wrap(loan<any_memory> slot, nb::handle stream) const {
+    const int ordinal = (*this)->gpu();
+    const array::description facts{slot.layout(), slot.layout().plane(0).rows, ordinal, true};
+    const std::uint32_t number = slot.slot();
+    return {
+        array{std::make_shared<loan_storage>(std::move(slot), ordinal, to_stream(stream, stream_)),
+              facts},
+        outlet_, number};
+  }
+
+  stream_choice stream_;
+  outlet_handle outlet_;
+};
+
+}  // namespace
+
+void bind_publisher(nb::module_& module) {
+  nb::class_<python_loan, array>(module, "Loan", "A slot to fill and publish.")
+      .def_ro("slot", &python_loan::slot_number)
+      .def("publish", &python_loan::publish, nb::kw_only(), "capture_time_ns"_a = nb::none(),
+           "metadata"_a = nb::none(), "rows"_a = nb::none(),
+           "Make this the next frame, and return its sequence.");
+
+  using self_type = const python_publisher&;
+  using ids = std::vector<std::uint32_t>;
+  nb::class_<python_publisher>(module, "Publisher")
+      .def(nb::init<const std::string&, const layout&, const std::optional<std::string>&, int,
+                    std::uint32_t, const std::string&, nb::object, bool, std::int64_t, std::int64_t,
+                    std::int64_t, std::uint64_t, ids, ids, const std::string&, seconds, nb::handle,
+                    nb::handle>(),
+           "name"_a, "layout"_a, "memory"_a.none(), "gpu"_a, "sensor_id"_a, "clock"_a,
+           "metadata"_a.none(), "allow_lossless"_a, "max_loans"_a, "max_unfinished"_a,
+           "max_subscribers"_a, "max_pool_bytes"_a, "allow_uids"_a, "allow_gids"_a, "wait"_a,
+           "close_timeout"_a.none(), "stream"_a.none(), "on_event"_a.none())
+      .def("loan", &python_publisher::lend, "timeout"_a = nb::none(), nb::kw_only(),
+           "stream"_a = nb::none(), "Borrow a slot to fill.")
+      .def("try_loan", &python_publisher::try_lend, nb::kw_only(), "stream"_a = nb::none(),
+           "As `loan`, but None instead of waiting.")
+      .def("publish", &python_publisher::publish, "array"_a, nb::kw_only(),
+           "capture_time_ns"_a = nb::none(), "metadata"_a = nb::none(), "stream"_a = nb::none(),
+           "timeout"_a = nb::none(), "Publish an array by one copy, and return its sequence.")
+      .def("wait_for_subscribers", &python_publisher::wait_for_subscribers, "count"_a = 1,
+           "timeout"_a = nb::none())
+      .def(
+          "reconfigure",
+          [](self_type self, layout frames) { without_gil([&] { self->reconfigure(frames); }); },
+          "layout"_a)
+      .def(
+          "report_lost", [](self_type self, std::uint64_t frames) { self->report_lost(frames); },
+          "frames"_a = 1)
+      .def("close", &python_publisher::close)
+      .def("fileno", [](self_type self) { return self->fd(); })
+      .def("statistics", [](self_type self) { return to_python(self->statistics()); })
+      .def_prop_ro("name", [](self_type self) { return self->stream(); })
+      .def_prop_ro("path", [](self_type self) { return self->path(); })
+      .def_prop_ro("layout", [](self_type self) { return self->layout(); })
+      .def_prop_ro("memory", [](self_type self) { return to_string(self->memory()); })
+      .def_prop_ro("gpu",
+                   [](self_type self) {
+                     return self->gpu() < 0 ? std::nullopt : std::optional{self->gpu()};
+                   })
+      .def_prop_ro("subscriber_count", [](self_type self) { return self->subscriber_count(); });
+}
+
+}  // namespace sensing_ipc::python

@@ -1,0 +1,122 @@
+#include "write_guard.hpp"
+
+#include <sched.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include "sensing_ipc/posix/shared_memory.hpp"
+
+namespace sensing_ipc::python {
+
+// Ranges are reused and never freed, so that the signal handler can walk them with no lock.
+struct write_guard::range {
+  enum class stage : std::uint8_t { free, claimed, shared, copying, copied };
+
+  std::atomic<stage> now{stage::claimed};
+  std::atomic<std::byte*> data{nullptr};
+  std::atomic<std::size_t> bytes{0};
+  void* shared_pages = nullptr;  // Where they wait while the copy has their place.
+  range* next = nullptr;
+};
+
+namespace {
+
+using guarded_range = write_guard::range;
+using stage = guarded_range::stage;
+
+std::atomic<guarded_range*> guarded_ranges{nullptr};
+std::atomic<bool> frame_written{false};
+struct sigaction earlier_handler{};
+
+// Replaces the pages at `to` in one step, so that other threads can go on reading.
+bool move_pages(void* from, std::size_t bytes, void* to) {
+  return ::mremap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
+}
+
+bool make_private(guarded_range& frame) {
+  const std::size_t bytes = frame.bytes;
+  frame.shared_pages = ::mremap(frame.data, 0, bytes, MREMAP_MAYMOVE);  // A second mapping.
+  void* copy = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (frame.shared_pages == MAP_FAILED || copy == MAP_FAILED) return false;
+  std::memcpy(copy, frame.data, bytes);
+  return move_pages(copy, bytes, frame.data);
+}
+
+bool allow_write(const std::byte* address) {
+  for (guarded_range* each = guarded_ranges; each != nullptr; each = each->next) {
+    if (each->now < stage::shared || address < each->data || address >= each->data + each->bytes) {
+      continue;
+    }
+    if (stage expected = stage::shared;
+        each->now.compare_exchange_strong(expected, stage::copying)) {
+      each->now = make_private(*each) ? stage::copied : stage::claimed;
+      frame_written = true;
+    }
+    while (each->now == stage::copying) ::sched_yield();
+    return each->now == stage::copied;
+  }
+  return false;
+}
+
+void on_segmentation_fault(int number, siginfo_t* fault, void* context) {
+  const int saved_errno = errno;
+  const bool allowed =
+      fault->si_code == SEGV_ACCERR && allow_write(static_cast<const std::byte*>(fault->si_addr));
+  errno = saved_errno;
+  if (allowed) return;
+  if (earlier_handler.sa_handler == SIG_DFL || earlier_handler.sa_handler == SIG_IGN) {
+    ::sigaction(number, &earlier_handler, nullptr);
+    ::raise(number);
+  } else if ((earlier_handler.sa_flags & SA_SIGINFO) != 0) {
+    earlier_handler.sa_sigaction(number, fault, context);
+  } else {
+    earlier_handler.sa_handler(number);
+  }
+}
+
+guarded_range* claim_range() {
+  [[maybe_unused]] static const int installed = [] {
+    struct sigaction ours{};
+    ours.sa_sigaction = on_segmentation_fault;
+    ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+    return ::sigaction(SIGSEGV, &ours, &earlier_handler);
+  }();
+  for (guarded_range* each = guarded_ranges; each != nullptr; each = each->next) {
+    stage expected = stage::free;
+    if (each->now.compare_exchange_strong(expected, stage::claimed)) return each;
+  }
+  auto* added = new guarded_range{.next = guarded_ranges};
+  while (!guarded_ranges.compare_exchange_weak(added->next, added)) {
+  }
+  return added;
+}
+
+}  // namespace
+
+write_guard::write_guard(const std::byte* data, std::size_t bytes) : range_{claim_range()} {
+  range_->data.store(const_cast<std::byte*>(data), std::memory_order_relaxed);
+  range_->bytes.store(detail::round_up(bytes, detail::page_size()), std::memory_order_relaxed);
+  range_->now.store(stage::shared, std::memory_order_release);
+}
+
+write_guard::~write_guard() {
+  // Going on would show this frame again in place of later ones.
+  if (range_->now == stage::copied &&
+      !move_pages(range_->shared_pages, range_->bytes, range_->data)) {
+    std::abort();
+  }
+  range_->now.store(stage::free, std::memory_order_release);
+}
+
+bool write_guard::take_news() {
+  return frame_written.load(std::memory_order_relaxed) && frame_written.exchange(false);
+}
+
+}  // namespace sensing_ipc::python
