@@ -1,5 +1,7 @@
 # sensing_ipc._core. pip builds it, through pyproject.toml.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 set(stream_sources src/frame.cpp src/publisher.cpp src/subscriber.cpp)
@@ -18,6 +20,6 @@ target_link_libraries(_core PRIVATE sensing_ipc::sensing_ipc)
 # Each header is then compiled once or twice, and not a dozen times.
 set_source_files_properties(${stream_sources} PROPERTIES UNITY_GROUP streams)
 set_source_files_properties(${array_sources} PROPERTIES UNITY_GROUP arrays)
-set_target_properties(_core PROPERTIES UNITY_BUILD_MODE GROUP)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 install(TARGETS _core DESTINATION sensing_ipc)

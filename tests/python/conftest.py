@@ -1,4 +1,5 @@
 import contextlib
+import os
 import tempfile
 
 import pytest
@@ -6,6 +7,13 @@ import pytest
 import driver
 import sensing_ipc as si
 from support import GRAY, PATIENCE
+
+
+def pytest_sessionstart():
+    """CTest runs these once for each driver, and the GPU's turn is a skip where there is none."""
+    wanted = os.environ.get("SENSING_IPC_TEST_DRIVER")
+    if wanted in ("gpu", "stand_in") and (problem := si.cuda_problem()):
+        pytest.exit(problem, returncode=77 if wanted == "gpu" else 1)
 
 
 @pytest.fixture(autouse=True)

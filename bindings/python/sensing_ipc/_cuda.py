@@ -18,7 +18,7 @@ def handle_of(stream: Stream) -> int:
         return int(stream.cuda_stream)
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
-    handle = getattr(stream, "ptr", stream)
+    handle: Any = getattr(stream, "ptr", stream)
     if isinstance(handle, bool) or not hasattr(handle, "__index__") or handle < 0:
         raise TypeError(f"stream= takes a CUDA stream or its handle, and not {stream!r}")
     return operator.index(handle)

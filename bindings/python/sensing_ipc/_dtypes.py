@@ -11,4 +11,4 @@ def name_of(dtype: Any) -> str:
         parsed = np.dtype(dtype)
     except TypeError:
         return str(dtype).removeprefix("torch.")
-    return parsed.name if parsed.isnative else parsed.str
+    return str(parsed.name if parsed.isnative else parsed.str)

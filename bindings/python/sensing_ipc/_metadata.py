@@ -44,7 +44,7 @@ class MetadataType:
         for size in range(self.size, 0, -1) if self.format else ():
             with contextlib.suppress(RuntimeError, ValueError, NotImplementedError):
                 found = _core.dtype_of_format(f"T{{{self.format}:value:}}", size)["value"]
-                if found.names is None:
+                if found.names is None or found.fields is None:
                     return found
                 types, offsets = zip(*(found.fields[n][:2] for n in found.names), strict=True)
                 fields = {"names": found.names, "formats": types, "offsets": offsets}
