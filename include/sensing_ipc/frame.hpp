@@ -24,24 +24,9 @@ class frame {
  public:
   frame() = default;
   explicit frame(detail::held_frame held) : held_{std::move(held)} {}
-  frame(frame&&) noexcept = default;
-
-  frame& operator=(frame&& other) noexcept {
-    if (this == &other) return *this;
-    reset();
-    held_ = std::move(other.held_);
-    order_ = other.order_;
-    return *this;
-  }
-
-  ~frame() { reset(); }
 
   /// Lets go now.
-  void reset() noexcept {
-    if (!held_.segment) return;
-    held_.segment->from->release(held_.claim.hold, order_);
-    held_.segment.reset();
-  }
+  void reset() noexcept { held_ = {}; }
 
   explicit operator bool() const { return held_.segment != nullptr; }
 
@@ -125,14 +110,13 @@ class frame {
     if (source().inherited()) throw error{errc::forked, "this frame belongs to the parent process"};
     if (memory() == memory_kind::cuda) {
       source().memory().await_presented(held_.claim.hold, stream);
-      order_.add(stream);
+      held_.readers.add(stream);
     }
     const const_view<Memory> whole{memory(), layout(), held_.data};
     return layout().variable != 0 ? whole.first_rows(rows()) : whole;
   }
 
   detail::held_frame held_;
-  mutable detail::gpu_order order_;
 };
 
 }  // namespace sensing_ipc

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <utility>
 
+#include "sensing_ipc/camera_viz/server.hpp"
 #include "sensing_ipc/connection/endpoint.hpp"
-#include "sensing_ipc/connection/serve.hpp"
 #include "sensing_ipc/loan.hpp"
 #include "sensing_ipc/options.hpp"
 #include "sensing_ipc/statistics.hpp"
@@ -27,7 +27,7 @@ namespace sensing_ipc {
 /// gives any other token a `std::error_code`; `last_error()` then has the message. Cancellation:
 /// `async_` operations honour every kind, and have then done nothing.
 template <memory_space Memory>
-class publisher : public detail::endpoint<detail::publisher_core, detail::server> {
+class publisher : public detail::endpoint<detail::publisher_core, detail::camera_viz::server> {
  public:
   using loan_type = sensing_ipc::loan<Memory>;
 
@@ -109,7 +109,7 @@ class publisher : public detail::endpoint<detail::publisher_core, detail::server
 
   /// Completes when `copied.done()`.
   template <class Token = asio::use_awaitable_t<>>
-  auto async_wait(copy_ticket copied, Token&& token = {}) {
+  auto async_wait(const copy_ticket& copied, Token&& token = {}) {
     return detail::async_poll_until(
         get_executor(), [copied] { return copied.done(); }, std::forward<Token>(token));
   }

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "sensing_ipc/camera_viz/follower.hpp"
 #include "sensing_ipc/connection/endpoint.hpp"
-#include "sensing_ipc/connection/follow.hpp"
 #include "sensing_ipc/frame.hpp"
 #include "sensing_ipc/options.hpp"
 #include "sensing_ipc/statistics.hpp"
@@ -24,7 +24,7 @@ namespace sensing_ipc {
 /// plain `co_await`, and gives any other token a `std::error_code`; `last_error()` then has the
 /// message. Cancellation: `async_receive` honours every kind, and has then taken no frame.
 template <memory_space Memory>
-class subscriber : public detail::endpoint<detail::subscriber_core, detail::follower> {
+class subscriber : public detail::endpoint<detail::subscriber_core, detail::camera_viz::follower> {
  public:
   using frame_type = frame<Memory>;
 

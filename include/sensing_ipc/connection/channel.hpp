@@ -8,14 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "sensing_ipc/connection/receiver.hpp"
 #include "sensing_ipc/posix/clock.hpp"
 #include "sensing_ipc/posix/socket.hpp"
 #include "sensing_ipc/wire/framing.hpp"
 
 namespace sensing_ipc::detail {
-
-/// The time that a peer has to ask for something, and to finish a record that it began.
-inline constexpr std::chrono::seconds peer_patience{2};
 
 /// The pause before a failed system or driver call is tried again.
 inline constexpr std::chrono::milliseconds retry_pause{20};
@@ -29,30 +27,15 @@ class channel {
     ::setsockopt(socket_.get(), SOL_SOCKET, SO_OOBINLINE, &on, sizeof on);
   }
 
+  channel(const channel&) = delete;
+  channel& operator=(const channel&) = delete;
+
   [[nodiscard]] const descriptor& socket() const { return socket_; }
 
-  /// The next message, if it has come whole. After a system error it may be called again; after
-  /// `protocol_error` or `version_mismatch` it may not.
-  std::optional<wire::message> receive() {
-    while (!hung_up_) {
-      std::optional<arrival> piece = receive_some(socket_, decoder_.space(), !decoder_.partial());
-      if (!piece) break;
-      hung_up_ = piece->bytes == 0;
-      if (hung_up_) return std::nullopt;
-      if (!decoder_.partial()) due_ = clock::now() + peer_patience;
-      if (auto whole = decoder_.commit(piece->bytes, std::move(piece->descriptors))) return whole;
-    }
-    if (!hung_up_ && clock::now() >= record_due()) {
-      throw wire::violation("it sent half a record and then nothing");
-    }
-    return std::nullopt;
-  }
-
-  /// Whether `receive` has met the end of the stream.
-  [[nodiscard]] bool hung_up() const { return hung_up_; }
-
-  /// When `receive` has to be called even if nothing comes.
-  [[nodiscard]] time_point record_due() const { return decoder_.partial() ? due_ : never; }
+  /// As `receiver`'s.
+  std::optional<wire::message> receive() { return incoming_.receive(); }
+  [[nodiscard]] bool hung_up() const { return incoming_.hung_up(); }
+  [[nodiscard]] time_point record_due() const { return incoming_.record_due(); }
 
   void send(const wire::record& record, wire::shared_descriptors descriptors = {}) {
     encoder_.push(record, std::move(descriptors));
@@ -80,10 +63,8 @@ class channel {
 
  private:
   descriptor socket_;
-  wire::decoder decoder_;
+  receiver<wire::decoder> incoming_{socket_};
   wire::encoder encoder_;
-  time_point due_;
-  bool hung_up_ = false;
 };
 
 }  // namespace sensing_ipc::detail

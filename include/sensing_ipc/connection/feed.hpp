@@ -77,7 +77,8 @@ class feed {
         throw;
       }
       link_->release(claim.hold, {});
-      if (!ended_) return {};  // Its segment is on the way.
+      // Its segment is on the way, unless it has no epoch, and so no pixels.
+      if (!ended_ && claim.facts.epoch != 0) return {};
       pass(claim, false);
     }
   }
@@ -103,7 +104,7 @@ class feed {
       const std::byte* data = link_->memory().present(claim.hold, segment->memory,
                                                       segment->memory.data + offset, bytes, counts);
       pass(claim, true);
-      return held_frame{segment, claim, data, 0,
+      return held_frame{segment, claim, data,
                         claim.facts.lost - std::exchange(lost_, claim.facts.lost)};
     }
     if (trouble_ && !ended_) throw error{*trouble_};

@@ -26,7 +26,7 @@ class follower {
 
   follower(const follower&) = delete;
   follower& operator=(const follower&) = delete;
-  ~follower() { stop_watching_path(); }
+  virtual ~follower() { stop_watching_path(); }
 
   asio::awaitable<void> run() {
     for (;;) {
@@ -39,12 +39,7 @@ class follower {
       if (path_changed()) backoff_ = shortest_backoff;
       std::optional<error> ending;
       try {
-        if (descriptor socket = dial(core_->where())) {
-          line_ = std::make_shared<channel>(std::move(socket));
-          co_await converse();
-        } else {
-          core_->found_nobody();
-        }
+        if (may_dial() && connect()) co_await converse();
       } catch (const std::exception&) {
         ending = current_error();
       }
@@ -52,15 +47,12 @@ class follower {
     }
   }
 
- private:
-  static constexpr nanoseconds shortest_backoff = std::chrono::milliseconds{1};
+  // For a follower that speaks other protocols too.
+ protected:
+  [[nodiscard]] virtual bool may_dial() const { return true; }
 
-  // Returns if the publisher hangs up before its welcome, and otherwise throws how it ended.
-  asio::awaitable<void> converse() {
-    core_->attention().add(line_->socket());
-    core_->awaiting_answer_since(clock::now());
-    pid_ = peer_credentials(line_->socket()).pid;
-
+  /// Returns if the publisher hangs up before its welcome, and otherwise throws how it ended.
+  virtual asio::awaitable<void> converse() {
     std::optional<wire::message> next = co_await next_message();
     if (!next) co_return;
     wire::expect<wire::greeting>(*next);
@@ -70,16 +62,51 @@ class follower {
     wire::expect<wire::welcome>(*next);
 
     std::shared_ptr<link> made;
-    const std::function<void()> open = [&] {
-      made = std::make_shared<link>(line_, *next, core_->options());
-    };
+    const std::function<void()> open = [&] { made = open_link(*next); };
     co_await offload(open);
     next.reset();
-    core_->attach(made);
+    attach(made);
+    for (;;) co_await follow(made);
+  }
+
+  [[nodiscard]] subscriber_core& core() const { return *core_; }
+  [[nodiscard]] const descriptor& socket() const { return line_->socket(); }
+
+  /// Call before looking at the socket. Throws if the subscriber has closed or dropped the feed.
+  void check_in() {
+    core_->attention().clear();
+    if (attached_at_ != never || core_->finished()) core_->require_attached();
+  }
+
+  /// Until the socket or the subscriber has news since `check_in`.
+  asio::awaitable<void> wait(time_point deadline) { return watch_.wait(deadline); }
+
+  /// Slow.
+  [[nodiscard]] std::shared_ptr<link> open_link(wire::message& welcome) const {
+    return std::make_shared<link>(line_, welcome, core_->options());
+  }
+
+  void attach(std::shared_ptr<link> made) {
+    core_->attach(std::move(made));
     attached_at_ = clock::now();
     stop_watching_path();
     tell(event_kind::connected, fmt::format("attached to the publisher (pid {})", pid_));
-    for (;;) co_await follow(made);
+  }
+
+ private:
+  static constexpr nanoseconds shortest_backoff = std::chrono::milliseconds{1};
+
+  bool connect() {
+    descriptor connected = dial(core_->where());
+    if (!connected) {
+      core_->found_nobody();
+      return false;
+    }
+    line_ = std::make_shared<channel>(std::move(connected));
+    core_->attention().add(socket());
+    core_->awaiting_answer_since(clock::now());
+    pid_ = peer_credentials(socket()).pid;
+    return true;
   }
 
   // Handles one record. A failure of our own gets some time to pass, as the feed runs meanwhile.
@@ -89,10 +116,11 @@ class follower {
       try {
         if (!next) next = co_await next_message();
         if (!next || !std::holds_alternative<wire::segment>(next->record)) break;
+        const auto& extent = std::get<wire::segment>(next->record);
+        wire::check(extent);
         std::shared_ptr<const imported_segment> segment;
         const std::function<void()> import = [&] {
-          segment = imported_segment::make(from, std::get<wire::segment>(next->record),
-                                           next->descriptors[0]);
+          segment = imported_segment::make(from, extent, next->descriptors[0]);
         };
         co_await offload(import);
         core_->update([&](feed& current) { current.add(std::move(segment)); });
@@ -124,8 +152,7 @@ class follower {
   // Empty if the publisher has hung up.
   asio::awaitable<std::optional<wire::message>> next_message() {
     for (;;) {
-      core_->attention().clear();
-      if (attached_at_ != never || core_->finished()) core_->require_attached();
+      check_in();
       const bool flushed = line_->flush();
       if (line_->unsent() > 2 * limits::slots)
         throw wire::violation("it does not read our answers");

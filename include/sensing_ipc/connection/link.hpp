@@ -102,11 +102,11 @@ class link {
 
 /// One of the publisher's segments, mapped here.
 struct imported_segment {
-  /// Slow. When the last frame and the subscriber have let go, it stays until the GPU has too.
+  /// Slow; `extent` has been checked. When the last frame and the subscriber have let go, it stays
+  /// until the GPU has too.
   static std::shared_ptr<const imported_segment> make(std::shared_ptr<link> from,
                                                       const wire::segment& extent,
                                                       const descriptor& file) {
-    wire::check(extent);
     region memory = from->memory().import(file, extent.bytes);
     return {new imported_segment{std::move(from), extent, std::move(memory)}, dispose};
   }
@@ -126,13 +126,30 @@ struct imported_segment {
   }
 };
 
-/// A frame that is held, whatever its memory.
+/// Owns a hold, whatever the frame's memory. Empty if `segment` is null.
 struct held_frame {
+  held_frame() = default;
+  held_frame(std::shared_ptr<const imported_segment> in, const ring_reader::claim& taken,
+             const std::byte* pixels, std::uint64_t lost_before)
+      : segment{std::move(in)}, claim{taken}, data{pixels}, lost{lost_before} {}
+  held_frame(held_frame&&) noexcept = default;
+
+  held_frame& operator=(held_frame&& other) noexcept {
+    held_frame taken = std::move(other);
+    std::destroy_at(this);
+    return *std::construct_at(this, std::move(taken));
+  }
+
+  ~held_frame() {
+    if (segment) segment->from->release(claim.hold, readers);
+  }
+
   std::shared_ptr<const imported_segment> segment;
   ring_reader::claim claim;
   const std::byte* data = nullptr;
-  std::uint64_t dropped = 0;
   std::uint64_t lost = 0;
+  std::uint64_t dropped = 0;
+  mutable gpu_order readers;
 };
 
 }  // namespace sensing_ipc::detail

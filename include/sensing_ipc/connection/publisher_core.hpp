@@ -106,6 +106,11 @@ class publisher_core : public stream_context {
     return false;
   }
 
+  void count_copy(std::size_t bytes) {
+    const std::scoped_lock lock{mutex_};
+    copies_.add(bytes);
+  }
+
   void report_lost(std::uint64_t frames) {
     const std::scoped_lock lock{mutex_};
     lost_ += frames;

@@ -17,8 +17,28 @@
 
 namespace sensing_ipc::detail {
 
-/// A publisher's conversation with one client, from the greeting until it hangs up.
-class session {
+/// A publisher's conversation with one client, in whatever protocol. All of it runs on one strand.
+class conversation {
+ public:
+  conversation() = default;
+  conversation(const conversation&) = delete;
+  conversation& operator=(const conversation&) = delete;
+  virtual ~conversation() = default;
+
+  virtual asio::awaitable<void> run() = 0;
+
+  /// The publisher has news, or has closed.
+  virtual void poke() = 0;
+
+  /// Whether the client has yet to say what it wants.
+  [[nodiscard]] virtual bool undecided() const { return false; }
+
+  /// Gives an undecided client no more time. An honest one comes back.
+  virtual void evict() {}
+};
+
+/// A conversation in our own protocol, from the greeting until the client hangs up.
+class session final : public conversation {
  public:
   session(const asio::any_io_executor& strand, std::shared_ptr<publisher_core> core,
           descriptor socket)
@@ -28,24 +48,21 @@ class session {
         watch_{strand, line_->socket().get(), line_},
         pid_{peer_credentials(line_->socket()).pid} {}
 
-  static asio::awaitable<void> run(std::shared_ptr<session> self) {
+  asio::awaitable<void> run() override {
     std::optional<error> failure;
     try {
-      co_await self->handshake();
-      if (self->outlet_) co_await self->attend();
+      co_await handshake();
+      if (outlet_) co_await attend();
     } catch (const std::exception&) {
       failure = current_error();
     }
-    self->finish(failure);
+    finish(failure);
   }
 
-  void poke() { watch_.poke(); }
+  void poke() override { watch_.poke(); }
+  [[nodiscard]] bool undecided() const override { return clock::now() < ask_by_; }
 
-  /// Whether the client has yet to say what it wants.
-  [[nodiscard]] bool undecided() const { return clock::now() < ask_by_; }
-
-  /// Gives an undecided client no more time. An honest one comes back.
-  void evict() {
+  void evict() override {
     ask_by_ = {};
     poke();
   }
@@ -148,6 +165,10 @@ class server {
   server(const asio::any_io_executor& strand, std::shared_ptr<publisher_core> core)
       : strand_{strand}, core_{std::move(core)}, watch_{strand, core_->attention().fd(), core_} {}
 
+  server(const server&) = delete;
+  server& operator=(const server&) = delete;
+  virtual ~server() = default;
+
   asio::awaitable<void> run() {
     for (bool troubled = false;;) {
       core_->attention().clear();
@@ -171,8 +192,19 @@ class server {
     }
   }
 
+ protected:
+  virtual std::shared_ptr<conversation> converse(const asio::any_io_executor& strand,
+                                                 const std::shared_ptr<publisher_core>& core,
+                                                 descriptor socket) {
+    return std::make_shared<session>(strand, core, std::move(socket));
+  }
+
  private:
   static constexpr std::size_t max_undecided = 64;
+
+  static asio::awaitable<void> keep_running(std::shared_ptr<conversation> client) {
+    co_await client->run();
+  }
 
   // Returns whether the backlog is empty. A flood of connections gets a bounded share of the
   // executor and of our descriptors, and cannot keep the place of those who come after it.
@@ -186,9 +218,9 @@ class server {
                                  max_undecided)) {
         std::find_if(sessions_.begin(), sessions_.end(), undecided)->lock()->evict();
       }
-      auto client = std::make_shared<session>(strand_, core_, std::move(socket));
+      auto client = converse(strand_, core_, std::move(socket));
       sessions_.push_back(client);
-      asio::co_spawn(strand_, session::run(std::move(client)), asio::detached);
+      asio::co_spawn(strand_, keep_running(std::move(client)), asio::detached);
       sessions_.remove_if([](const auto& each) { return each.expired(); });
     }
     return false;
@@ -197,7 +229,7 @@ class server {
   asio::any_io_executor strand_;
   std::shared_ptr<publisher_core> core_;
   watch watch_;
-  std::list<std::weak_ptr<session>> sessions_;  // Oldest first.
+  std::list<std::weak_ptr<conversation>> sessions_;  // Oldest first.
 };
 
 }  // namespace sensing_ipc::detail

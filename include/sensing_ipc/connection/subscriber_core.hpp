@@ -45,6 +45,13 @@ class subscriber_core : public stream_context {
     return waiter_.attempt(caller, [&] { return look_for_frame(caller); }, arm);
   }
 
+  /// Throws what a receive would once it ran out of frames, if anything.
+  void require_open() {
+    const std::scoped_lock lock{mutex_};
+    if (closed_) throw closed_error();
+    if (failure_) throw error{*failure_};
+  }
+
   stream_state state() {
     const std::scoped_lock lock{mutex_};
     if (closed_) return stream_state::closed;

@@ -31,10 +31,10 @@ class readiness {
   ~readiness() { descriptor_.release(); }
 
   template <class Token>
-  auto async_wait(Token&& token) {
+  auto async_wait(Token&& token, asio::posix::descriptor_base::wait_type what =
+                                     asio::posix::descriptor_base::wait_read) {
     const std::scoped_lock lock{mutex_};
-    return descriptor_.async_wait(asio::posix::stream_descriptor::wait_read,
-                                  std::forward<Token>(token));
+    return descriptor_.async_wait(what, std::forward<Token>(token));
   }
 
   void cancel() {
@@ -67,6 +67,11 @@ class watch {
     co_await ready_->async_wait(asio::redirect_error(asio::use_awaitable, interrupted));
     timer_.cancel();
     poked_ = false;
+  }
+
+  /// Waits until a socket is shut down both ways, whatever it has to read.
+  asio::awaitable<void> wait_for_hang_up() {
+    co_await ready_->async_wait(asio::use_awaitable, asio::posix::descriptor_base::wait_error);
   }
 
   /// Waits for `span`, whatever happens meanwhile.

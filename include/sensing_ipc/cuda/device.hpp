@@ -19,18 +19,25 @@ class cuda_device {
 
   /// Throws `cuda_unavailable` if there is no such GPU.
   explicit cuda_device(int ordinal) : ordinal_{ordinal} {
-    const int count = device_count();
-    if (ordinal < 0 || ordinal >= count) {
+    const int seen = count();
+    if (ordinal < 0 || ordinal >= seen) {
       throw error{errc::cuda_unavailable, "there is no GPU " + std::to_string(ordinal) +
-                                              ": this process sees " + std::to_string(count)};
+                                              ": this process sees " + std::to_string(seen)};
     }
     api().device_get(&device_, ordinal);
     api().context_retain(&context_, device_);
   }
 
+  /// Of the GPUs that this process sees.
+  static int count() {
+    int found = 0;
+    cuda_driver::get().device_count(&found);
+    return found;
+  }
+
   /// Ordinals differ between processes, and UUIDs do not.
   static cuda_device with_uuid(const uuid_bytes& wanted) {
-    for (int ordinal = 0, count = device_count(); ordinal < count; ++ordinal) {
+    for (int ordinal = 0, seen = count(); ordinal < seen; ++ordinal) {
       CUdevice device = 0;
       cuda_driver::get().device_get(&device, ordinal);
       if (uuid_of(device) == wanted) return cuda_device{ordinal};
@@ -67,12 +74,6 @@ class cuda_device {
   }
 
  private:
-  static int device_count() {
-    int count = 0;
-    cuda_driver::get().device_count(&count);
-    return count;
-  }
-
   static uuid_bytes uuid_of(CUdevice device) {
     CUuuid raw{};
     cuda_driver::get().device_uuid(&raw, device);

@@ -71,6 +71,13 @@ inline stream_guard make_stream(const cuda_device& device) {
   return {device, [&](CUstream* out) { device.api().stream_create(out, CU_STREAM_NON_BLOCKING); }};
 }
 
+/// Waits for a stream's work, in a `context_scope`. Its memory may be unmapped after a failure, so
+/// one failed call does not end the wait.
+inline void synchronize(const cuda_device& device, CUstream stream) {
+  if (device.api().stream_synchronize.attempt(stream) != CUDA_SUCCESS)
+    device.api().stream_synchronize(stream);
+}
+
 inline event_guard make_event(const cuda_device& device) {
   return {device, [&](CUevent* out) { device.api().event_create(out, CU_EVENT_DISABLE_TIMING); }};
 }

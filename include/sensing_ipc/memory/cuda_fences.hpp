@@ -157,7 +157,7 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
   }
 
   template <class Query>
-  void watch(const fence& due, Query query) {
+  void watch(const fence& due, const Query& query) {
     worker::of<fence_watching>().add([self = shared_from_this(), due, query]() mutable {
       const context_scope scope{self->device_};
       if (query() == CUDA_SUCCESS) {

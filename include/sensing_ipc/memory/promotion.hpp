@@ -103,10 +103,7 @@ class downloading_backend final : public backend {
     const context_scope scope{device_};
     if (bytes > 0) device_.api().download(target, device_address(source), bytes, stream_.get());
     counts.downloads.add(bytes);
-    // The slot may be unmapped after a failure, so even then the download has to be over.
-    if (device_.api().stream_synchronize.attempt(stream_.get()) != CUDA_SUCCESS) {
-      device_.api().stream_synchronize(stream_.get());
-    }
+    synchronize(device_, stream_.get());
     return static_cast<const std::byte*>(target);
   }
 

@@ -40,10 +40,11 @@ class wait_set {
   void wake() const noexcept { ::eventfd_write(wakes_.get(), 1); }
 
   /// News is an edge, so a source that stays readable, such as a closed socket, keeps nobody awake.
-  void add(const descriptor& source) { add(source, -1); }
+  void add(int source) { add(source, -1); }
+  void add(const descriptor& source) { add(source.get()); }
 
   /// `clear` also empties a doorbell.
-  void add_doorbell(const descriptor& socket) { add(socket, socket.get()); }
+  void add_doorbell(const descriptor& socket) { add(socket.get(), socket.get()); }
 
   void remove(const descriptor& source) noexcept {
     ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, source.get(), nullptr);
@@ -60,10 +61,9 @@ class wait_set {
   }
 
  private:
-  void add(const descriptor& source, int doorbell) {
+  void add(int source, int doorbell) {
     epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.fd = doorbell}};
-    checked(::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, source.get(), &interest),
-            "watch a descriptor");
+    checked(::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, source, &interest), "watch a descriptor");
   }
 
   descriptor epoll_ =

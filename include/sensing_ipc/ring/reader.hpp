@@ -69,6 +69,12 @@ class reader {
     page_.cursor.store(cursor_, std::memory_order_release);
   }
 
+  /// Before the first frame, for a source whose numbering shows only then.
+  void start_at(std::uint64_t first) {
+    first_ = first;
+    consume({.sequence = first - 1, .facts = {}}, false);
+  }
+
   /// Drops all that is pending.
   void skip_all() { consume({.sequence = cursor_ + pending(), .facts = {}}, false); }
 

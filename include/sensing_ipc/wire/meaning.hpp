@@ -38,8 +38,7 @@ inline void check(const welcome& value) {
   }
 }
 
-inline void check(const segment& value) {
-  constexpr std::uint64_t alignment = 4096;
+inline void check(const segment& value, std::uint64_t alignment = 4096) {
   check(value.layout);
   if (value.slots == 0 || value.slots > limits::slots ||
       value.first_slot > limits::slots - value.slots) {
