@@ -34,6 +34,7 @@ enum class errc {
   cuda_unavailable,      ///< No driver, no such GPU, or a build without CUDA.
   cuda_error,            ///< A CUDA call failed.
   forked,                ///< The object belongs to the parent of this process.
+  clock_mismatch,        ///< Capture times that have to be compared are on different clocks.
 };
 
 }  // namespace sensing_ipc
@@ -74,6 +75,7 @@ class category final : public std::error_category {
       case errc::cuda_unavailable: return "CUDA is not available";
       case errc::cuda_error: return "a CUDA call failed";
       case errc::forked: return "the object belongs to the parent process";
+      case errc::clock_mismatch: return "the streams have different capture clocks";
     }
     return "unknown error";
   }

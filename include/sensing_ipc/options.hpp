@@ -103,6 +103,14 @@ struct subscriber_options {
   event_handler on_event{};
 };
 
+struct synchronizer_options {
+  std::uint32_t max_held = 2;  ///< Sets alive at once.
+  bool reconnect = true;       ///< These four are as for a subscriber.
+  std::optional<memory_kind> memory{};
+  int gpu = 0;
+  event_handler on_event{};  ///< Without an executor, each stream calls it on a thread of its own.
+};
+
 /// A time on a stream's capture clock.
 struct timestamp {
   template <class Rep, class Period>

@@ -5,3 +5,4 @@
 #include "sensing_ipc/inspect.hpp"
 #include "sensing_ipc/publisher.hpp"
 #include "sensing_ipc/subscriber.hpp"
+#include "sensing_ipc/synchronizer.hpp"

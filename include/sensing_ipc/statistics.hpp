@@ -63,4 +63,18 @@ struct subscriber_statistics {
   copy_count downloads;  ///< Of CUDA frames that were read in host memory.
 };
 
+struct synchronizer_statistics {
+  struct stream {
+    std::string path;
+    stream_state state = stream_state::absent;
+    std::uint32_t depth = 0;      ///< Of its queue.
+    std::uint64_t waiting = 0;    ///< Frames that may yet be matched.
+    std::uint64_t unmatched = 0;  ///< Frames released without a match, or for a newer set.
+    std::uint64_t dropped = 0;    ///< Frames that left the queue while nobody was receiving.
+  };
+
+  std::uint64_t sets = 0;
+  std::vector<stream> streams;
+};
+
 }  // namespace sensing_ipc
