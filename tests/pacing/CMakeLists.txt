@@ -1,0 +1,1 @@
+sensing_ipc_add_test(pacer_test SOURCES pacer_test.cpp CORE)

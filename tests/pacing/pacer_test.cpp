@@ -1,0 +1,198 @@
+#include "sensing_ipc/connection/pacer.hpp"
+
+#include <doctest/doctest.h>
+
+#include <random>
+
+using namespace sensing_ipc;
+using namespace sensing_ipc::detail;
+using namespace std::chrono_literals;
+
+namespace {
+
+// A receiver that does as its pacer says, on a simulated clock.
+class simulation {
+ public:
+  struct tally {
+    int caught = 0;  // Frames that came while it polled.
+    int wakes = 0;
+    nanoseconds polled{0};
+    nanoseconds elapsed{0};
+    nanoseconds worst_delay{0};
+
+    [[nodiscard]] double cpu_percent() const { return 100.0 * polled / (1.0 * elapsed); }
+  };
+
+  explicit simulation(wait_mode mode = wait_mode::adaptive) : pacer_{mode} {}
+
+  // Frames a `period` apart, each up to `jitter` early or late.
+  tally stream(int frames, nanoseconds period, nanoseconds jitter = 0ns) {
+    std::uniform_int_distribution<std::int64_t> offset{-jitter.count(), jitter.count()};
+    tally sum{.elapsed = frames * period};
+    for (int i = 0; i < frames; ++i) {
+      beat_ += period;
+      const time_point published = beat_ + nanoseconds{offset(random_)};
+      sum.caught += wait(obstacle::peer, published, sum) ? 1 : 0;
+      if (fence > 0ns) wait(obstacle::fence, published + fence, sum);
+      sum.worst_delay = std::max(sum.worst_delay, now_ - published - fence);
+      pacer_.observe(sequence_ += step, published, now_);
+      pacer_.arrived(now_);
+    }
+    return sum;
+  }
+
+  nanoseconds wake_time = 60us;
+  nanoseconds preemption = 0us;  // Of a poller, just as the frame comes.
+  nanoseconds fence = 0us;
+  std::uint64_t step = 1;
+  bool may_poll = true;
+
+ private:
+  // Returns whether it was polling at `until`.
+  bool wait(obstacle in_the_way, time_point until, tally& sum) {
+    bool polling = false;
+    while (now_ < until) {
+      const plan next = pacer_.next(now_, in_the_way, may_poll);
+      polling = next.poll;
+      if (polling) {
+        now_ += 2us;
+        sum.polled += 2us;
+        continue;
+      }
+      ++sum.wakes;
+      const time_point rung = in_the_way == obstacle::peer ? until : never;
+      REQUIRE(std::min(rung, next.wake_at) != never);
+      now_ = std::max(now_, std::min(rung, next.wake_at)) + wake_time;
+    }
+    if (polling) now_ += preemption;
+    return polling;
+  }
+
+  pacer pacer_;
+  std::mt19937 random_{1};
+  time_point now_{1h};
+  time_point beat_ = now_;
+  std::uint64_t sequence_ = 0;
+};
+
+constexpr nanoseconds at_120_hz = 8'333'333ns;
+
+}  // namespace
+
+TEST_CASE("a steady stream is caught awake, within the budget") {
+  for (const nanoseconds period : {2'000'000ns, at_120_hz, 33'333'333ns, 1'000'000'000ns}) {
+    for (const nanoseconds wake_time : {5us, 60us, 150us}) {
+      CAPTURE(period.count());
+      CAPTURE(wake_time.count());
+      simulation receiver;
+      receiver.wake_time = wake_time;
+      receiver.stream(80, period, 15us);
+      const auto sum = receiver.stream(500, period, 15us);
+      CHECK(sum.caught >= 480);
+      CHECK(sum.cpu_percent() <= 2.1);
+    }
+  }
+}
+
+TEST_CASE("it takes fewer than 16 frames to learn a rate") {
+  simulation receiver;
+  receiver.stream(15, at_120_hz, 10us);
+  CHECK(receiver.stream(10, at_120_hz, 10us).caught == 10);
+}
+
+TEST_CASE("the steadier the stream, the less is polled") {
+  simulation exact;
+  exact.stream(300, at_120_hz);
+  CHECK(exact.stream(500, at_120_hz).cpu_percent() < 0.4);
+
+  simulation loose;
+  loose.stream(300, at_120_hz, 100us);
+  const auto sum = loose.stream(500, at_120_hz, 100us);
+  CHECK(sum.caught >= 475);
+  CHECK(sum.cpu_percent() <= 2.1);
+}
+
+TEST_CASE("no amount of jitter takes it past the budget, and a lot stops the polling") {
+  for (nanoseconds jitter = 0us; jitter <= 3ms; jitter += 50us) {
+    CAPTURE(jitter.count());
+    CHECK(simulation{}.stream(500, at_120_hz, jitter).cpu_percent() <= (jitter < 1ms ? 2.2 : 0.05));
+  }
+}
+
+TEST_CASE("it follows a change of rate, a drift, and a frame that the camera skipped") {
+  simulation receiver;
+  receiver.stream(50, at_120_hz);
+  receiver.stream(20, 2 * at_120_hz);
+  CHECK(receiver.stream(50, 2 * at_120_hz).caught == 50);
+
+  int caught = 0;
+  for (int i = 0; i < 200; ++i) caught += receiver.stream(1, (2 * at_120_hz) - (i * 200ns)).caught;
+  CHECK(caught >= 195);
+
+  receiver.stream(1, 4 * at_120_hz);
+  receiver.stream(3, 2 * at_120_hz);
+  CHECK(receiver.stream(50, 2 * at_120_hz).caught >= 48);
+}
+
+TEST_CASE("a stream that stops costs one look") {
+  simulation receiver;
+  receiver.stream(50, at_120_hz);
+  const auto sum = receiver.stream(1, 1h);
+  CHECK(sum.polled < 400us);
+  CHECK(sum.wakes == 2);
+}
+
+TEST_CASE("it rests while polling does not pay, and comes back when it does") {
+  simulation receiver;
+  receiver.preemption = 2ms;
+  CHECK(receiver.stream(3000, at_120_hz).caught < 30);
+  receiver.preemption = 0us;
+  receiver.stream(1024, at_120_hz);
+  CHECK(receiver.stream(100, at_120_hz).caught == 100);
+}
+
+TEST_CASE("a receiver that misses frames is not woken for them") {
+  simulation receiver;
+  receiver.step = 2;
+  CHECK(receiver.stream(100, at_120_hz).polled == 0ns);
+}
+
+TEST_CASE("frames that come faster than a sleep are polled for") {
+  simulation receiver;
+  receiver.stream(20, 10us);
+  CHECK(receiver.stream(100, 10us).wakes == 0);
+}
+
+TEST_CASE("the other modes, and a caller with a loop of its own, do only the one thing") {
+  simulation sleeper{wait_mode::sleep};
+  simulation own_loop;
+  own_loop.may_poll = false;
+  simulation poller{wait_mode::poll};
+  for (const nanoseconds fence : {0us, 200us}) {
+    sleeper.fence = own_loop.fence = poller.fence = fence;
+    CHECK(sleeper.stream(50, at_120_hz).polled == 0ns);
+    CHECK(own_loop.stream(50, at_120_hz).polled == 0ns);
+    CHECK(poller.stream(50, at_120_hz).wakes == 0);
+  }
+}
+
+TEST_CASE("a fence is caught awake however long it usually takes, at a bounded cost") {
+  for (const nanoseconds fence : {100us, 1'000us, 10'000us}) {
+    CAPTURE(fence.count());
+    simulation receiver;
+    receiver.fence = fence;
+    receiver.stream(30, 20ms);
+    const auto sum = receiver.stream(100, 20ms);
+    CHECK(sum.worst_delay <= 4us);
+    CHECK(sum.polled <= 100 * 800us);
+  }
+}
+
+TEST_CASE("a fence that takes minutes is looked at ever more rarely") {
+  simulation receiver;
+  receiver.fence = 100s;
+  const auto sum = receiver.stream(1, 1s);
+  CHECK(sum.polled < 1ms);
+  CHECK(sum.wakes < 5'200);
+  CHECK(sum.worst_delay <= 21ms);
+}
