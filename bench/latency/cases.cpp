@@ -183,6 +183,7 @@ void add_gpu_latency(table& out) {
   out.begin("gpu-kernel");
   out.input("1080p RGBA, 120 Hz", at_120_hz(rgba_1080p, content::whole));
   out.add(main_three + polled);
+  out.add(library({.prime_ahead = 400us}));
   for (contender who : {copy_synchronize_send(polling), ipc_events(polling)}) {
     who.options += ", primed";
     out.add(who).load.primed = true;
@@ -192,7 +193,7 @@ void add_gpu_latency(table& out) {
   out.begin("gpu-busy");
   out.input("1080p RGBA from a kernel, 120 Hz, a third process on the GPU",
             at_120_hz(rgba_1080p, content::whole), {hog_gpu});
-  out.add(main_three);
+  out.add(main_three + field{library({.prime_ahead = 400us})});
   out.input("1080p RGBA uploaded, 120 Hz, a third process on the GPU",
             at_120_hz(rgba_1080p, content::uploaded), {hog_gpu});
   out.add({library(), copy_synchronize_send(sleeping)});

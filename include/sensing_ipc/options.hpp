@@ -83,6 +83,10 @@ struct publisher_options {
   std::vector<std::uint32_t> allow_uids{};  ///< Admitted beside our own user and root.
   std::vector<std::uint32_t> allow_gids{};
   wait_mode wait = wait_mode::adaptive;
+  /// Priming, for CUDA frames that a kernel makes at a steady rate: an empty kernel is launched
+  /// this long before each is due, so that the GPU has switched to this process by then. 400 µs
+  /// suits most. It takes GPU time from other processes, and is off at zero and in host memory.
+  std::chrono::nanoseconds prime_ahead{0};
   /// How long `close()` waits for unfinished GPU work before it gives those frames up.
   std::chrono::nanoseconds close_timeout = std::chrono::seconds{10};
   event_handler on_event{};

@@ -16,7 +16,8 @@ struct library_settings {
   bench::call call = call::async_receive;
   si::wait_mode wait = si::wait_mode::adaptive;
   si::delivery delivery = si::delivery::latest;
-  std::uint32_t depth = 0;    ///< Also `max_held` and `max_unfinished`; 0 for their defaults.
+  std::uint32_t depth = 0;  ///< Also `max_held` and `max_unfinished`; 0 for their defaults.
+  nanoseconds prime_ahead{0};
   bool reconfigures = false;  ///< Before each loan.
 };
 

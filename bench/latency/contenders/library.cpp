@@ -30,6 +30,7 @@ class library_sender final : public sender {
   library_sender(const wiring& wires, const library_settings& settings)
       : load_{wires.load}, reconfigures_{settings.reconfigures} {
     si::publisher_options options{.memory = load_.memory, .wait = settings.wait};
+    options.prime_ahead = settings.prime_ahead;
     options.allow_lossless = settings.delivery == si::delivery::lossless;
     if (settings.depth != 0) options.max_unfinished = settings.depth;
     for (std::size_t i = 0; i < load_.streams; ++i) {
@@ -139,6 +140,9 @@ std::string describe(const library_settings& settings) {
   if (settings.depth != 0) changed += fmt::format(", limits {}", settings.depth);
   if (settings.wait != si::wait_mode::adaptive) {
     changed += fmt::format(", wait={}", to_string(settings.wait));
+  }
+  if (const auto ahead = settings.prime_ahead.count(); ahead != 0) {
+    changed += fmt::format(", prime_ahead={}us", ahead / 1000);
   }
   constexpr std::array calls{"co_await", "receive", "try_receive"};
   return calls.at(static_cast<std::size_t>(settings.call)) +

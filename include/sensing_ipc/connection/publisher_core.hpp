@@ -17,6 +17,7 @@
 #include "sensing_ipc/connection/frame_store.hpp"
 #include "sensing_ipc/connection/listener.hpp"
 #include "sensing_ipc/connection/outlet.hpp"
+#include "sensing_ipc/connection/primer.hpp"
 #include "sensing_ipc/connection/stamping.hpp"
 #include "sensing_ipc/connection/stream_context.hpp"
 #include "sensing_ipc/connection/waiter.hpp"
@@ -48,6 +49,9 @@ class publisher_core : public stream_context {
     // With room for one ordinary subscriber, so that its first frame waits for no allocation.
     const ring::terms first{delivery::latest, 1, subscriber_options{}.max_held};
     store_->add(store_->allocate(frames, 0, store_->ring().slots_needed(first)));
+    if (options_.prime_ahead > nanoseconds{0}) {
+      if (auto prime = memory().prepare_priming()) primer_.emplace(options_.prime_ahead, prime);
+    }
     listener_.emplace(where(), !options_.allow_uids.empty() || !options_.allow_gids.empty());
     attention_.add(listener_->socket());
   }
@@ -86,6 +90,7 @@ class publisher_core : public stream_context {
     const std::uint64_t sequence = ring.publish(loan.slot, facts, [](ring_writer::member& asleep) {
       ring_doorbell(static_cast<outlet&>(asleep).doorbell());
     });
+    if (primer_) primer_->published(sequence, time_point{nanoseconds{facts.publish_time}});
     if (copied) copies_.add(*copied);
     loan_ended();
     return sequence;
@@ -189,6 +194,7 @@ class publisher_core : public stream_context {
     store_->close();
     attention_.wake();
     lock.unlock();
+    primer_.reset();
 
     const time_point deadline = clock::now() + peer_patience;
     for (const auto& each : outlets) {
@@ -279,6 +285,9 @@ class publisher_core : public stream_context {
     require_within("max_loans", options.max_loans, limits::loans);
     require_within("max_unfinished", options.max_unfinished, limits::unfinished);
     require_within("max_subscribers", options.max_subscribers, limits::subscribers);
+    if (options.prime_ahead < nanoseconds{0} || options.prime_ahead > std::chrono::seconds{1}) {
+      throw error{errc::invalid_argument, "prime_ahead must be from zero to one second"};
+    }
     return options;
   }
 
@@ -350,6 +359,7 @@ class publisher_core : public stream_context {
   std::mutex mutex_;
   waiter waiter_;
   std::unique_ptr<frame_store, discard_when_idle> store_;
+  std::optional<primer> primer_;      // Goes once `closing_` keeps `publish` from it.
   std::optional<listener> listener_;  // Changed under both `close_mutex_` and `mutex_`.
   std::vector<std::shared_ptr<outlet>> outlets_;
   std::vector<std::weak_ptr<wait_set>> watchers_;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -126,6 +127,10 @@ class publishing_backend : public backend {
   /// Copies into our memory, on `stream` if that is the GPU's.
   virtual void copy(const source_plane& from, memory_kind from_memory, const target_plane& to,
                     cuda_stream stream) = 0;
+
+  /// What makes the device switch to this process, if there is such a thing. It lasts as long as
+  /// the backend.
+  virtual std::function<void()> prepare_priming() { return {}; }
 };
 
 }  // namespace sensing_ipc::detail

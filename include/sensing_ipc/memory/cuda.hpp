@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
+#include "sensing_ipc/cuda/empty_kernel.hpp"
 #include "sensing_ipc/cuda/vmm.hpp"
 #include "sensing_ipc/memory/backend.hpp"
 #include "sensing_ipc/memory/cuda_fences.hpp"
@@ -54,6 +57,10 @@ class cuda_backend : public publishing_backend {
     api().copy_2d(&rows, stream);
   }
 
+  std::function<void()> prepare_priming() override {
+    return [&kernel = priming_kernel_.emplace(device_)] { kernel.launch(); };
+  }
+
   void signal(const gpu_order& after, fence_word& word, std::uint32_t value) noexcept override {
     fences_->signal(after, word, value);
   }
@@ -68,6 +75,7 @@ class cuda_backend : public publishing_backend {
  private:
   cuda_device device_;
   std::shared_ptr<cuda_fences> fences_;
+  std::optional<empty_kernel> priming_kernel_;
 };
 
 }  // namespace sensing_ipc::detail

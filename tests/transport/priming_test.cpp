@@ -1,0 +1,69 @@
+#include <thread>
+
+#include "support/frames.hpp"
+
+using namespace sensing_ipc;
+using namespace sensing_ipc::testing;
+using namespace std::chrono_literals;
+
+namespace {
+
+// The beat is the input here, so this sleeps. A generous lead forgives a loaded machine.
+constexpr auto primed_period = 25ms;
+constexpr auto priming_lead = 10ms;
+
+// Publishes on a beat until `enough()`, and returns how many frames that took.
+template <class Enough>
+long publish_steadily(any_publisher& camera, Enough enough) {
+  const auto deadline = detail::deadline_after(patience);
+  long frames = 0;
+  for (auto due = detail::clock::now(); !enough(frames); ++frames) {
+    REQUIRE(due < deadline);
+    std::this_thread::sleep_until(due += primed_period);
+    publish_numbered(camera);
+  }
+  return frames;
+}
+
+long launches() { return stand_in::calls("cuLaunchKernel"); }
+
+}  // namespace
+
+TEST_SUITE("priming") {
+  TEST_CASE_FIXTURE(sandbox, "priming changes no frame, in either memory") {
+    any_publisher camera{"front", small_image(), tested({.prime_ahead = priming_lead})};
+    any_subscriber viewer{"front"};
+    publish_steadily(camera, [&](long frames) {
+      if (frames > 0) CHECK(next_sequence(viewer) == frames);
+      return frames == 20;
+    });
+  }
+
+  TEST_CASE_FIXTURE(sandbox, "a lead that makes no sense is refused") {
+    for (const std::chrono::nanoseconds lead : {-1ms, 1001ms}) {
+      const auto make = [&] { any_publisher{"front", small_image(), {.prime_ahead = lead}}; };
+      CHECK(mentions(failure_of(make), "prime_ahead must be"));
+    }
+  }
+
+  TEST_CASE_FIXTURE(sandbox, "a steady stream is primed at most once a frame, and only if asked" *
+                                 doctest::skip(test_driver() != "stand_in")) {
+    stand_in::reset();
+    any_publisher{"plain", small_image(), tested()}.close();
+    CHECK(stand_in::calls("cuModuleLoadData") == 0);
+
+    any_publisher camera{"front", small_image(), tested({.prime_ahead = priming_lead})};
+    stand_in::fail_call("cuLaunchKernel", 2, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    const long frames = publish_steadily(camera, [](long) { return launches() >= 5; });
+    CHECK(stand_in::failed_call() == "cuLaunchKernel");
+    camera.close();
+    CHECK(launches() <= frames - 7);  // It first has to learn the beat.
+  }
+
+  TEST_CASE_FIXTURE(sandbox, "a driver that cannot load the kernel fails the publisher at once" *
+                                 doctest::skip(test_driver() != "stand_in")) {
+    stand_in::fail_call("cuModuleLoadData", 1, CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+    const auto make = [] { any_publisher{"front", small_image(), tested({.prime_ahead = 1ms})}; };
+    CHECK(mentions(failure_of(make), "cuModuleLoadData"));
+  }
+}
