@@ -35,6 +35,8 @@ enum class errc {
   cuda_error,            ///< A CUDA call failed.
   forked,                ///< The object belongs to the parent of this process.
   clock_mismatch,        ///< Capture times that have to be compared are on different clocks.
+  context_busy,          ///< A `device_context` is running another job.
+  context_failed,        ///< A `device_context` could not drain an earlier job.
 };
 
 }  // namespace sensing_ipc
@@ -76,6 +78,8 @@ class category final : public std::error_category {
       case errc::cuda_error: return "a CUDA call failed";
       case errc::forked: return "the object belongs to the parent process";
       case errc::clock_mismatch: return "the streams have different capture clocks";
+      case errc::context_busy: return "the device context is running another job";
+      case errc::context_failed: return "the device context has failed";
     }
     return "unknown error";
   }

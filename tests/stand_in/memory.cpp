@@ -91,9 +91,15 @@ void host_device_pointer(CUdeviceptr* out, void* data, unsigned flags) {
 }
 
 void pointer_attribute(void* out, CUpointer_attribute which, CUdeviceptr address) {
-  require(which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_NOT_SUPPORTED);
   const region* found = region_at(address, 1);
   require(found != nullptr);
+  if (which == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL && found->on_device()) {
+    const auto& visible = state().visible;
+    const auto ordinal = std::ranges::find(visible, found->backing->owner) - visible.begin();
+    *static_cast<int*>(out) = static_cast<int>(ordinal);
+    return;
+  }
+  require(which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_NOT_SUPPORTED);
   *static_cast<unsigned*>(out) = found->on_device() ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
 }
 

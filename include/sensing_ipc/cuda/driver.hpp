@@ -136,6 +136,9 @@ class cuda_driver {
   entry<PFN_cuMemHostGetDevicePointer_v3020> host_device_pointer =
       find("cuMemHostGetDevicePointer", 3020);
 
+  entry<PFN_cuPointerGetAttribute_v4000> pointer_attribute = find("cuPointerGetAttribute", 4000);
+
+  entry<PFN_cuMemsetD8Async_v3020> fill = find("cuMemsetD8Async", 3020);
   entry<PFN_cuMemcpyHtoDAsync_v3020> upload = find("cuMemcpyHtoDAsync", 3020);
   entry<PFN_cuMemcpyDtoHAsync_v3020> download = find("cuMemcpyDtoHAsync", 3020);
   entry<PFN_cuMemcpyDtoDAsync_v3020> copy_on_device = find("cuMemcpyDtoDAsync", 3020);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "sensing_ipc/cuda/buffers.hpp"
 #include "sensing_ipc/cuda/empty_kernel.hpp"
 #include "sensing_ipc/cuda/vmm.hpp"
 #include "sensing_ipc/memory/backend.hpp"
@@ -35,26 +36,7 @@ class cuda_backend : public publishing_backend {
 
   void copy(const source_plane& from, memory_kind from_memory, const target_plane& to,
             cuda_stream stream) override {
-    const context_scope scope{device_};
-    const bool from_host = from_memory == memory_kind::host;
-    if (from.rows == 1 && from_host) {
-      return api().upload(device_address(to.data), from.data, from.row_bytes, stream);
-    }
-    if (from.rows == 1) {
-      return api().copy_on_device(device_address(to.data), device_address(from.data),
-                                  from.row_bytes, stream);
-    }
-    CUDA_MEMCPY2D rows{};
-    rows.srcMemoryType = from_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    rows.srcHost = from.data;
-    rows.srcDevice = device_address(from.data);
-    rows.srcPitch = from.pitch;
-    rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
-    rows.dstDevice = device_address(to.data);
-    rows.dstPitch = to.pitch;
-    rows.WidthInBytes = from.row_bytes;
-    rows.Height = from.rows;
-    api().copy_2d(&rows, stream);
+    copy_to_device(device_, from, from_memory, to, stream);
   }
 
   std::function<void()> prepare_priming() override {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,22 +8,12 @@
 #include <optional>
 #include <utility>
 
+#include "sensing_ipc/cuda/buffers.hpp"
 #include "sensing_ipc/memory/cuda.hpp"
 
 // Backends for a subscriber that reads in the other memory than its stream's. Each hold has a
 // buffer of its own, which is therefore free exactly when the hold is.
 namespace sensing_ipc::detail {
-
-/// Keeps `buffer` if it has room for `bytes`. It grows by at least half, as a tensor's rows vary.
-template <class Buffer>
-Buffer& reserve(std::optional<Buffer>& buffer, const cuda_device& device, std::size_t bytes,
-                Buffer (*make)(const cuda_device&, std::size_t)) {
-  if (buffer && buffer->size() >= bytes) return *buffer;
-  const std::size_t size =
-      std::max({bytes, buffer ? buffer->size() / 2 * 3 : 0, std::size_t{4096}});
-  if (auto old = std::exchange(buffer, make(device, size))) discard(std::move(*old));
-  return *buffer;
-}
 
 /// Host frames in CUDA memory, by one asynchronous upload from the shared slot.
 class uploading_backend final : public cuda_backend {
