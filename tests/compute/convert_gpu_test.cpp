@@ -30,10 +30,12 @@ TEST_CASE("the GPU converts to the CPU's bits") {
       const random_conversion job{format, random};
       check_equals_cpu({job.from, random}, job.to, job.options);
     }
-    const host_array source{image(format, 643, 363), random};
+    const host_array source{image(format, 643, 363, {.alignment = 8}), random};
     for (const pixel_format to : destination_formats) {
       check_equals_cpu(source, image(to, 643, 363, {.alignment = 16}), {});
-      check_equals_cpu(source, image(to, 600, 300), {.crop = region{42, 62, 600, 300}});
+      for (const std::uint32_t x : {40, 42}) {
+        check_equals_cpu(source, image(to, 600, 300), {.crop = rectangle{x, 62, 600, 300}});
+      }
     }
   }
 }

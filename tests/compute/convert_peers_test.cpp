@@ -158,7 +158,7 @@ TEST_CASE("a crop and resize is within 2 of OpenCV's INTER_LINEAR, and 0.4 on av
     for (const cv::Size size : {cv::Size{60, 25}, {37, 41}, {301, 97}, {11, 9}, {120, 31}}) {
       cv::Mat theirs;
       cv::resize(mat_of(source)(cv::Rect{5, 3, 120, 50}), theirs, size);
-      const cv::Mat resized = ours(source.view(), format, size, {.crop = region{5, 3, 120, 50}});
+      const cv::Mat resized = ours(source.view(), format, size, {.crop = rectangle{5, 3, 120, 50}});
       CHECK(cv::norm(resized, theirs, cv::NORM_INF) <= 2);
       CHECK(cv::norm(resized, theirs, cv::NORM_L1) <= 0.4 * size.area() * theirs.channels());
     }

@@ -146,7 +146,7 @@ TEST_CASE("a letterbox says where the source landed, crop included") {
   host_array boxed{image(gray8, 50, 50)};
   const image_transform where =
       convert({image(gray8, 200, 100), white.data()}, boxed.view(),
-              {.crop = region{60, 20, 100, 40}, .resize = resize_mode::letterbox});
+              {.crop = rectangle{60, 20, 100, 40}, .resize = resize_mode::letterbox});
   CHECK(where.scale_x == 0.5);
   CHECK(where.scale_y == 0.5);
   CHECK(where.source_x(0) == 60);
@@ -195,9 +195,9 @@ TEST_CASE("what makes no sense is refused with its cause") {
   refused("channels must be", rgb, floats, {.channels = nv12});
   refused("channels disagrees", rgb, rgb, {.channels = bgr8});
   refused("sides", rgb, tensor({1, 1, 65537}, dtype::uint8));
-  refused("crop", rgb, rgb, {.crop = region{4, 0, 5, 8}});
-  refused("crop", rgb, rgb, {.crop = region{0xffffffff, 0, 2, 8}});
-  refused("crop", rgb, rgb, {.crop = region{}});
+  refused("crop", rgb, rgb, {.crop = rectangle{4, 0, 5, 8}});
+  refused("crop", rgb, rgb, {.crop = rectangle{0xffffffff, 0, 2, 8}});
+  refused("crop", rgb, rgb, {.crop = rectangle{}});
   refused("need a float32", rgb, rgb, {.mean = 0.5});
   refused("may be 0", rgb, floats, {.stddev = {1, 0, 1}});
   refused("float32 holds", rgb, floats, {.mean = std::numeric_limits<double>::quiet_NaN()});

@@ -58,7 +58,7 @@ struct random_conversion {
                   .range = static_cast<color_range>(below(2))});
     if (from.type == dtype::uint16 && !is_yuv(format)) options.source_bits = 14 + below(3);
 
-    region crop{0, 0, width, height};
+    rectangle crop{0, 0, width, height};
     if (below(2) == 0) {
       crop = {.x = below(width), .y = below(height)};
       crop.width = 1 + below(width - crop.x);

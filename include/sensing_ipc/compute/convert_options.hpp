@@ -9,13 +9,13 @@
 namespace sensing_ipc {
 
 /// A rectangle of pixels.
-struct region {
+struct rectangle {
   std::uint32_t x = 0;
   std::uint32_t y = 0;
   std::uint32_t width = 0;
   std::uint32_t height = 0;
 
-  friend bool operator==(const region&, const region&) = default;
+  friend bool operator==(const rectangle&, const rectangle&) = default;
 };
 
 /// How a picture gets the destination's size.
@@ -39,7 +39,7 @@ struct per_channel {
 
 /// What `convert` does beyond what its two layouts say.
 struct convert_options {
-  std::optional<region> crop{};  ///< Of the source.
+  std::optional<rectangle> crop{};  ///< Of the source.
   resize_mode resize = resize_mode::stretch;
   std::uint8_t fill = 114;  ///< The gray level of a letterbox's borders.
 

@@ -11,12 +11,13 @@
 namespace sensing_ipc::detail {
 
 // Intermediate values fit 16 bits. Saying so doubles a CPU's lanes, and only costs a GPU.
+// No member may be of these types, or the host and the device would disagree on its place.
 #ifdef __CUDA_ARCH__
-using lane = std::int32_t;
-using unsigned_lane = std::uint32_t;
+using narrow = std::int32_t;
+using unsigned_narrow = std::uint32_t;
 #else
-using lane = std::int16_t;
-using unsigned_lane = std::uint16_t;
+using narrow = std::int16_t;
+using unsigned_narrow = std::uint16_t;
 #endif
 
 /// Four 8-bit levels, which lie in memory as rgba8 does.
@@ -44,58 +45,72 @@ SENSING_IPC_HOST_DEVICE inline std::uint8_t level_of(std::uint32_t word, unsigne
 struct color_gains {
   static constexpr int fraction_bits = 5;
 
-  unsigned_lane brightest;  ///< A 16-bit sample clips here,
-  unsigned_lane alignment;  ///< and is then multiplied by this.
-  unsigned_lane luma;
-  lane luma_bias;  ///< Takes black off, and rounds.
-  lane v_to_red;
-  lane u_to_green;
-  lane v_to_green;
-  lane u_to_blue;
+  std::uint16_t brightest;  ///< A 16-bit sample clips here,
+  std::uint16_t alignment;  ///< and is then multiplied by this.
+  std::uint16_t luma;
+  std::int16_t luma_bias;  ///< Takes black off, and rounds.
+  std::int16_t v_to_red;
+  std::int16_t u_to_green;
+  std::int16_t v_to_green;
+  std::int16_t u_to_blue;
 
-  [[nodiscard]] SENSING_IPC_HOST_DEVICE static unsigned_lane aligned(std::uint8_t sample) {
-    return static_cast<unsigned_lane>(sample << 8U);
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE static unsigned_narrow aligned(std::uint8_t sample) {
+    return static_cast<unsigned_narrow>(sample << 8U);
   }
 
-  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned_lane aligned(std::uint16_t sample) const {
-    return static_cast<unsigned_lane>((sample < brightest ? sample : brightest) * alignment);
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned_narrow aligned(std::uint16_t sample) const {
+    return static_cast<unsigned_narrow>((sample < brightest ? sample : brightest) * alignment);
   }
 
   template <class Sample>
-  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned_lane gray(Sample y) const {
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned_narrow gray(Sample y) const {
     return to_level(brightness(aligned(y)));
   }
 
   template <class Sample>
   [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel rgb(Sample y, Sample u, Sample v) const {
     const int base = brightness(aligned(y));
-    return make_pixel(
-        to_level(base + tint(aligned(v), v_to_red)),
-        to_level(base + (tint(aligned(u), u_to_green) + tint(aligned(v), v_to_green))),
-        to_level(base + tint(aligned(u), u_to_blue)));
+    return to_pixel(base + tint(aligned(v), v_to_red),
+                    base + (tint(aligned(u), u_to_green) + tint(aligned(v), v_to_green)),
+                    base + tint(aligned(u), u_to_blue));
   }
 
  private:
-  [[nodiscard]] SENSING_IPC_HOST_DEVICE lane brightness(unsigned_lane y) const {
-    return static_cast<lane>(static_cast<lane>((std::uint32_t{y} * luma) >> 16U) + luma_bias);
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE narrow brightness(unsigned_narrow y) const {
+    return static_cast<narrow>(static_cast<narrow>((std::uint32_t{y} * luma) >> 16U) + luma_bias);
   }
 
-  SENSING_IPC_HOST_DEVICE static lane tint(unsigned_lane chroma, lane gain) {
-    return static_cast<lane>((static_cast<lane>(chroma - 0x8000) * gain) >> 16);
+  SENSING_IPC_HOST_DEVICE static narrow tint(unsigned_narrow chroma, narrow gain) {
+    return static_cast<narrow>((static_cast<narrow>(chroma - 0x8000) * gain) >> 16);
   }
 
-  SENSING_IPC_HOST_DEVICE static unsigned_lane to_level(int fixed) {
-    const auto level = static_cast<lane>(static_cast<lane>(fixed) >> fraction_bits);
-    const lane floored = level < 0 ? lane{0} : level;
-    return static_cast<unsigned_lane>(floored > 255 ? lane{255} : floored);
+  SENSING_IPC_HOST_DEVICE static unsigned_narrow to_level(int fixed) {
+    const auto level = static_cast<narrow>(static_cast<narrow>(fixed) >> fraction_bits);
+    const narrow floored = level < 0 ? narrow{0} : level;
+    return static_cast<unsigned_narrow>(floored > 255 ? narrow{255} : floored);
+  }
+
+  SENSING_IPC_HOST_DEVICE static pixel to_pixel(int red, int green, int blue) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 720
+    std::uint32_t word = 0;  // One instruction clips two levels and shifts them in.
+    asm("cvt.pack.sat.u8.s32.b32 %0, 255, %1, 0;" : "=r"(word) : "r"(blue >> fraction_bits));
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;"
+        : "+r"(word)
+        : "r"(green >> fraction_bits), "r"(red >> fraction_bits));
+    return {static_cast<std::uint16_t>(word), static_cast<std::uint16_t>(word >> 16U)};
+#else
+    return make_pixel(to_level(red), to_level(green), to_level(blue));
+#endif
   }
 };
 
+static_assert(sizeof(color_gains) == 16);
+
 /// BT.601 luma, 0.299 R + 0.587 G + 0.114 B.
 SENSING_IPC_HOST_DEVICE inline std::uint8_t luma_of(pixel value) {
-  const auto sum = static_cast<unsigned_lane>(((value.red_green & 255U) * 77U) +
-                                              ((value.red_green >> 8U) * 150U) +
-                                              ((value.blue_alpha & 255U) * 29U) + 128U);
+  const auto sum = static_cast<unsigned_narrow>(((value.red_green & 255U) * 77U) +
+                                                ((value.red_green >> 8U) * 150U) +
+                                                ((value.blue_alpha & 255U) * 29U) + 128U);
   return static_cast<std::uint8_t>(sum >> 8U);
 }
 
@@ -153,11 +168,11 @@ struct resize_axis {
 enum class blend_pass : std::uint8_t { rows = 128, columns = 127 };
 
 template <blend_pass Pass>
-SENSING_IPC_HOST_DEVICE std::uint8_t blend(unsigned_lane first, unsigned_lane second,
-                                           unsigned_lane weight) {
+SENSING_IPC_HOST_DEVICE std::uint8_t blend(unsigned_narrow first, unsigned_narrow second,
+                                           unsigned_narrow weight) {
   const auto sum =
-      static_cast<unsigned_lane>((first * static_cast<unsigned_lane>(tap::whole - weight)) +
-                                 (second * weight) + static_cast<unsigned_lane>(Pass));
+      static_cast<unsigned_narrow>((first * static_cast<unsigned_narrow>(tap::whole - weight)) +
+                                   (second * weight) + static_cast<unsigned_narrow>(Pass));
   return static_cast<std::uint8_t>(sum >> 8U);
 }
 

@@ -97,7 +97,7 @@ class row_writer {
 };
 
 inline void write_borders(const conversion_plan& plan) {
-  const region picture = plan.picture;
+  const rectangle picture = plan.picture;
   const std::uint32_t width = plan.destination.width;
   if (picture.width == width && picture.height == plan.destination.height) return;
   const std::vector<std::uint8_t> fill(width, plan.fill);
@@ -112,7 +112,7 @@ inline void write_borders(const conversion_plan& plan) {
 
 inline void convert_on_cpu(const conversion_plan& plan) {
   write_borders(plan);
-  const region picture = plan.picture;
+  const rectangle picture = plan.picture;
   row_writer writer{plan.destination, decoded_order(plan.source)};
   std::vector<std::uint8_t> buffer = row_buffer(picture.width);
   std::optional<row_resizer> resizer;

@@ -21,6 +21,48 @@ __global__ void convert_pixels(const conversion_plan plan) {
 inline constexpr unsigned tile_width = 4;
 inline constexpr unsigned tile_height = 4;
 
+template <class Row>
+__device__ void load_four(const Row& row, std::ptrdiff_t x, pixel (&four)[tile_width]) {
+#pragma unroll
+  for (int i = 0; i < tile_width; ++i) four[i] = row.at(x + i);
+}
+
+/// What one plane has of four pixels, for one load.
+template <class Sample, int Step>
+struct alignas(2 * Step * sizeof(Sample)) two_pairs {
+  Sample samples[2 * Step];
+};
+
+/// Reads from registers, after one load for each plane. The compiler drops those that go unused.
+template <source_kind Kind>
+__device__ void load_four(yuv_row<Kind> row, std::ptrdiff_t x, pixel (&four)[tile_width]) {
+  using sample = typename yuv_row<Kind>::sample;
+  using first_part = two_pairs<sample, yuv_row<Kind>::first_step>;
+  using chroma_part = two_pairs<sample, yuv_row<Kind>::chroma_step>;
+  const first_part first = reinterpret_cast<const first_part*>(row.first)[x >> 2];
+  const chroma_part second = reinterpret_cast<const chroma_part*>(row.second)[x >> 2];
+  const chroma_part third = reinterpret_cast<const chroma_part*>(row.third)[x >> 2];
+  row.first = first.samples;
+  row.second = second.samples;
+  row.third = third.samples;
+#pragma unroll
+  for (int i = 0; i < tile_width; ++i) four[i] = row.at(i);
+}
+
+template <class Row>
+bool loads_are_aligned(const conversion_plan& plan) {
+  if constexpr (requires { Row::first_step; }) {
+    const auto fits = [](basic_plane<const std::byte> plane, int step) {
+      const std::size_t bytes = 2 * step * sizeof(typename Row::sample);
+      return is_aligned(plane.data, bytes) && plane.pitch % bytes == 0;
+    };
+    return plan.crop.x % tile_width == 0 && fits(plan.source.first, Row::first_step) &&
+           fits(plan.source.second, Row::chroma_step) && fits(plan.source.third, Row::chroma_step);
+  } else {
+    return true;
+  }
+}
+
 /// Four pixels as whole words.
 __device__ inline void store_four(const destination_image& to, std::uint32_t tile, std::uint32_t y,
                                   const pixel (&four)[tile_width]) {
@@ -63,9 +105,7 @@ __global__ void convert_tiles(const conversion_plan plan) {
   pixel pixels[tile_height][tile_width];
 #pragma unroll
   for (std::uint32_t down = 0; down < tile_height; ++down) {
-    const Row row{plan.source, (y + (down / 2 * 2)) | (down % 2)};
-#pragma unroll
-    for (int across = 0; across < tile_width; ++across) pixels[down][across] = row.at(x + across);
+    load_four(Row{plan.source, (y + (down / 2 * 2)) | (down % 2)}, x, pixels[down]);
   }
 #pragma unroll
   for (std::uint32_t down = 0; down < tile_height; ++down) {
@@ -76,7 +116,7 @@ __global__ void convert_tiles(const conversion_plan plan) {
 inline bool fits_tiles(const conversion_plan& plan) {
   const destination_image& to = plan.destination;
   const std::size_t store_bytes = to.order.channels == 4 ? sizeof(uint4) : sizeof(unsigned);
-  return !plan.resizes() && plan.picture == region{0, 0, to.width, to.height} &&
+  return !plan.resizes() && plan.picture == rectangle{0, 0, to.width, to.height} &&
          plan.crop.x % 2 == 0 && plan.crop.y % 2 == 0 && to.type == dtype::uint8 &&
          to.plane_bytes == 0 && is_aligned(to.first.data, store_bytes) &&
          to.first.pitch % store_bytes == 0;
@@ -86,11 +126,11 @@ inline void launch_conversion(const conversion_plan& plan, cudaStream_t stream) 
   const destination_image& to = plan.destination;
   require_reachable(plan.source.first.data, "the source");
   require_reachable(to.first.data, "the destination");
-  const bool tiles = fits_tiles(plan);
-  const dim3 threads{64, 2};
-  const dim3 blocks{blocks_for(to.width, threads.x * (tiles ? tile_width : 1)),
-                    blocks_for(to.height, threads.y * (tiles ? tile_height : 1))};
   with_row_type(plan.source.kind, [&]<class Row>(std::type_identity<Row>) {
+    const bool tiles = fits_tiles(plan) && loads_are_aligned<Row>(plan);
+    const dim3 threads{64, 2};
+    const dim3 blocks{blocks_for(to.width, threads.x * (tiles ? tile_width : 1)),
+                      blocks_for(to.height, threads.y * (tiles ? tile_height : 1))};
     launch(tiles ? convert_tiles<Row> : convert_pixels<Row>, blocks, threads, stream, plan);
   });
 }

@@ -18,7 +18,7 @@ struct destination_image {
   std::uint32_t height;
   byte_order order;
   dtype type;
-  normaliser normalisers[4];  // NOLINT(*-avoid-c-arrays): device code cannot index a std::array.
+  normaliser normalisers[4];  // Device code cannot index a std::array.
 
   /// Channel `channel` of the first pixel of row `y`.
   template <class Element>
@@ -48,10 +48,10 @@ struct destination_image {
 /// A checked conversion: a plain value, which a kernel takes as its argument.
 struct conversion_plan {
   source_image source;
-  region crop;
+  rectangle crop;
   resize_axis columns;
   resize_axis rows;
-  region picture;  ///< Where the crop lands. The rest is `fill`.
+  rectangle picture;  ///< Where the crop lands. The rest is `fill`.
   std::uint8_t fill;
   destination_image destination;
 

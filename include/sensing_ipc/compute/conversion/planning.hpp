@@ -66,14 +66,16 @@ inline color_gains gains_of(const layout& source, std::uint32_t source_bits) {
   const double red = red_weights.at(static_cast<std::size_t>(source.matrix));
   const double blue = blue_weights.at(static_cast<std::size_t>(source.matrix));
   const double green = 1 - red - blue;
-  const auto fixed = [](double gain) { return static_cast<lane>(std::lround(gain * 65536)); };
+  const auto fixed = [](double gain) {
+    return static_cast<std::int16_t>(std::lround(gain * 65536));
+  };
   const double black = limited ? luma * 16 * 256 : 0;
   // Half a level, and what the truncated products lose on average.
   constexpr double rounding = (1 << (color_gains::fraction_bits - 1)) + 0.5;
-  return {.brightest = static_cast<unsigned_lane>((1U << source_bits) - 1),
-          .alignment = static_cast<unsigned_lane>(1U << (16 - source_bits)),
-          .luma = static_cast<unsigned_lane>(fixed(luma)),
-          .luma_bias = static_cast<lane>(std::lround(rounding - black)),
+  return {.brightest = static_cast<std::uint16_t>((1U << source_bits) - 1),
+          .alignment = static_cast<std::uint16_t>(1U << (16 - source_bits)),
+          .luma = static_cast<std::uint16_t>(fixed(luma)),
+          .luma_bias = static_cast<std::int16_t>(std::lround(rounding - black)),
           .v_to_red = fixed(chroma * (1 - red)),
           .u_to_green = fixed(-chroma * (1 - blue) * blue / green),
           .v_to_green = fixed(-chroma * (1 - red) * red / green),
@@ -183,8 +185,8 @@ inline void plan_normalisers(destination_image& destination, const convert_optio
   }
 }
 
-inline region plan_crop(const layout& source, const std::optional<region>& wanted) {
-  const region crop = wanted.value_or(region{0, 0, source.width, source.height});
+inline rectangle plan_crop(const layout& source, const std::optional<rectangle>& wanted) {
+  const rectangle crop = wanted.value_or(rectangle{0, 0, source.width, source.height});
   if (crop.width == 0 || crop.height == 0 || std::uint64_t{crop.x} + crop.width > source.width ||
       std::uint64_t{crop.y} + crop.height > source.height) {
     refuse("the crop of " + std::to_string(crop.width) + "x" + std::to_string(crop.height) +
@@ -194,8 +196,8 @@ inline region plan_crop(const layout& source, const std::optional<region>& wante
   return crop;
 }
 
-inline region plan_picture(region crop, std::uint32_t width, std::uint32_t height,
-                           resize_mode mode) {
+inline rectangle plan_picture(rectangle crop, std::uint32_t width, std::uint32_t height,
+                              resize_mode mode) {
   if (mode == resize_mode::stretch) return {0, 0, width, height};
   const double scale = std::min(1.0 * width / crop.width, 1.0 * height / crop.height);
   const auto scaled = [&](std::uint32_t side) {
@@ -231,8 +233,8 @@ inline conversion_plan plan_conversion(const const_view<any_memory>& source,
   for (const auto& plane : {input.first, input.second, input.third}) {
     if (overlap(plane, output.first)) refuse("the source and the destination overlap");
   }
-  const region crop = plan_crop(source.layout(), options.crop);
-  const region picture = plan_picture(crop, output.width, output.height, options.resize);
+  const rectangle crop = plan_crop(source.layout(), options.crop);
+  const rectangle picture = plan_picture(crop, output.width, output.height, options.resize);
   const auto axis = [](std::uint32_t from, std::uint32_t to) {
     return resize_axis{(std::int64_t{from} << 32) / to, from};
   };

@@ -97,6 +97,10 @@ template <source_kind Kind>
 struct yuv_row {
   using sample = std::conditional_t<Kind == source_kind::p010, std::uint16_t, std::uint8_t>;
 
+  /// The samples that a pair of pixels has in the first plane, and in each other one.
+  static constexpr int first_step = Kind == source_kind::yuyv || Kind == source_kind::uyvy ? 4 : 2;
+  static constexpr int chroma_step = Kind == source_kind::i420 ? 1 : 2;
+
   const sample* first;
   const sample* second;
   const sample* third;
