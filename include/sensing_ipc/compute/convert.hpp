@@ -35,7 +35,7 @@ inline image_transform convert(const const_view<cuda_memory>& source,
                                const view<cuda_memory>& destination, const convert_options& options,
                                cuda_stream stream) {
   const detail::conversion_plan plan = detail::plan_conversion(source, destination, options);
-  detail::gpu().convert(plan, stream);
+  detail::gpu_launchers().convert(plan, stream);
   return detail::transform_of(plan);
 }
 

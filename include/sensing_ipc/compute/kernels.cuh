@@ -1,16 +1,18 @@
 #pragma once
 
-// The GPU side of compute/. Include it in one .cu file of a program, or link sensing_ipc::kernels,
-// and any file of that program can then call `convert` and `stacked_histogram` on CUDA memory.
+// The GPU side of compute/. Include it in one .cu file of a program, and any file of that program
+// can then call `convert` and `stacked_histogram` on CUDA memory.
 
 #include "sensing_ipc/compute/conversion/gpu.cuh"
+#include "sensing_ipc/compute/histogram/gpu.cuh"
 #include "sensing_ipc/compute/launchers.hpp"
 
 namespace sensing_ipc::detail {
 
 // NOLINTNEXTLINE(misc-definitions-in-headers): it is weak, so any number of files may define it.
 const launchers& linked_launchers() {
-  static constexpr launchers all{launch_conversion};
+  static constexpr launchers all{launch_conversion, launch_histogram, run_histogram, launch_append,
+                                 launch_window};
   return all;
 }
 

@@ -1,0 +1,2 @@
+add_subdirectory(event_histograms)
+add_subdirectory(stereo_job)

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "sensing_ipc/compute/context/cuda_runner.hpp"
+#include "sensing_ipc/compute/job.hpp"
+#include "sensing_ipc/connection/asio.hpp"
+#include "sensing_ipc/connection/waiter.hpp"
+
+namespace sensing_ipc {
+namespace detail {
+
+template <class T, class... Arguments>
+std::shared_ptr<T> make_recycled(Arguments&&... arguments) {
+  return std::allocate_shared<T>(std::pmr::polymorphic_allocator<T>{job_memory()},
+                                 std::forward<Arguments>(arguments)...);
+}
+
+template <class State, class Inputs, class Work>
+class typed_payload final : public job_payload {
+  static_assert(owns_inputs<Inputs>, "a job must own its inputs: move them into a std::tuple");
+
+ public:
+  typed_payload(std::shared_ptr<State> state, Inputs inputs, Work work)
+      : state_{std::move(state)}, inputs_{std::move(inputs)}, work_{std::move(work)} {}
+
+  void check(input_checker& checker) const override {
+    for_each_input(inputs_, [&](const auto& each) { checker.check(each); });
+  }
+
+  void present(cuda_workspace& workspace) const override {
+    for_each_input(
+        inputs_, [&](const auto& each) { workspace.add_input(view_of(each, workspace.stream())); });
+  }
+
+  void work(job& running) override {
+    if constexpr (std::is_invocable_v<Work&, job&, State&>) {
+      work_(running, *state_);
+    } else {
+      work_(running);
+    }
+  }
+
+ private:
+  std::shared_ptr<State> state_;
+  Inputs inputs_;
+  Work work_;
+};
+
+/// Steps a job on a timer, as the GPU rings nobody: a host function never runs after a fault.
+class job_operation {
+ public:
+  job_operation(const asio::any_io_executor& executor, std::shared_ptr<job_runner> runner)
+      : runner_{std::move(runner)}, timer_{make_recycled<asio::steady_timer>(executor)} {}
+
+  template <class Self>
+  void operator()(Self& self, std::error_code /*woken*/ = {}) {
+    const bool initiating = !start_;
+    if (initiating) {
+      self.reset_cancellation_state(asio::enable_terminal_cancellation{});
+      start_ = clock::now();
+    } else if (self.get_cancellation_state().cancelled() != asio::cancellation_type::none) {
+      const std::error_code aborted = asio::error::operation_aborted;
+      runner_->abandon(std::make_exception_ptr(error{aborted, aborted.message()}));
+    }
+    if (!runner_->step()) {
+      timer_->expires_after(poll_interval(clock::now() - *start_));
+      return timer_->async_wait(std::move(self));
+    }
+    if (initiating) return asio::post(timer_->get_executor(), std::move(self));
+    std::exception_ptr failure = runner_->failure();
+    job_result result = runner_->take_result();
+    runner_.reset();
+    timer_.reset();
+    self.complete(std::move(failure), std::move(result));
+  }
+
+ private:
+  std::shared_ptr<job_runner> runner_;
+  std::shared_ptr<asio::steady_timer> timer_;
+  std::optional<time_point> start_;
+};
+
+}  // namespace detail
+
+/// What a GPU worker keeps from job to job: its device, streams, scratch memory and result buffer,
+/// and a `State` of the user's, such as a model. It runs one job at a time. It needs the CUDA
+/// Toolkit's headers, and no nvcc.
+///
+/// Lifetime: move-only. It may be destroyed, without waiting, before its job ends. A job's inputs,
+/// its work and the state live until the GPU is done with that job, and may then be destroyed on
+/// another thread. Threads: any thread may start a job. Errors: a job fails with what its work
+/// threw, or with `error`: `context_busy` at once if another is under way; `layout_mismatch`,
+/// `memory_mismatch` or `invalid_argument` for its inputs, before any device work; `context_failed`
+/// if it or an earlier job could not be drained. Cancellation: `async_run` honours terminal
+/// cancellation at once. The GPU still finishes what was queued, and the next job waits for that.
+template <class State = std::monostate>
+class device_context {
+ public:
+  /// Throws `cuda_unavailable`, `out_of_memory` or `invalid_argument`.
+  explicit device_context(const asio::any_io_executor& executor,
+                          device_context_options options = {}, State state = {})
+      : device_context{std::move(options), std::move(state)} {
+    executor_ = executor;
+  }
+
+  /// The same, without `async_run`.
+  explicit device_context(device_context_options options = {}, State state = {})
+      : core_{std::make_shared<detail::context_core>(std::move(options))},
+        state_{std::make_shared<State>(std::move(state))} {}
+
+  device_context(device_context&&) noexcept = default;
+  device_context& operator=(device_context&&) noexcept = default;
+
+  /// Checks `inputs`, a tuple or a container of frames and `job_array`s; calls `work(job&, State&)`
+  /// or `work(job&)` to queue GPU work; and completes, as `void(std::exception_ptr, job_result)`,
+  /// when that work is done.
+  template <class Inputs, class Work, class Token = asio::use_awaitable_t<>>
+  auto async_run(Inputs inputs, Work work, Token&& token = {}) {
+    if (!executor_) detail::refuse("async_run needs a device_context that has an executor");
+    return asio::async_compose<Token, void(std::exception_ptr, job_result)>(
+        detail::job_operation{executor_, make_runner(std::move(inputs), std::move(work))}, token,
+        executor_);
+  }
+
+  /// The same, blocking. After `timeout` it throws `timed_out`, and the job counts as cancelled.
+  template <class Inputs, class Work>
+  job_result run(Inputs inputs, Work work,
+                 std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
+    const auto runner = make_runner(std::move(inputs), std::move(work));
+    const detail::time_point deadline = detail::deadline_after(timeout);
+    if (!detail::poll_until(deadline, [&] { return runner->step(deadline == detail::never); })) {
+      runner->abandon(std::make_exception_ptr(error{errc::timed_out, "a job timed out"}));
+    }
+    if (runner->failure()) std::rethrow_exception(runner->failure());
+    return runner->take_result();
+  }
+
+  /// For use between jobs.
+  [[nodiscard]] State& state() { return *state_; }
+
+  [[nodiscard]] const device_context_options& options() const { return core_->options(); }
+
+ private:
+  template <class Inputs, class Work>
+  std::shared_ptr<detail::job_runner> make_runner(Inputs inputs, Work work) {
+    if (!core_) detail::refuse("this device_context was moved from");
+    return detail::make_recycled<detail::job_runner>(
+        core_, detail::make_recycled<detail::typed_payload<State, Inputs, Work>>(
+                   state_, std::move(inputs), std::move(work)));
+  }
+
+  std::shared_ptr<detail::context_core> core_;
+  std::shared_ptr<State> state_;
+  asio::any_io_executor executor_;
+};
+
+}  // namespace sensing_ipc
