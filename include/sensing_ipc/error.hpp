@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -112,13 +113,17 @@ inline std::error_condition make_error_condition(errc value) noexcept {
 class error : public std::system_error {
  public:
   error(std::error_code code, const std::string& message)
-      : std::system_error{code}, message_{message} {}
+      : std::system_error{code}, message_{std::make_shared<const std::string>(message)} {}
   error(errc code, const std::string& message) : error{make_error_code(code), message} {}
+  error(const error&) = default;  // And no moves, which would leave no message.
+  error& operator=(const error&) = default;
 
-  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+  [[nodiscard]] const char* what() const noexcept override { return message_->c_str(); }
 
  private:
-  std::runtime_error message_;  // Copies without throwing, as an exception must.
+  // Copies without throwing, as an exception must. So does libstdc++'s own string for exceptions,
+  // but TSan cannot see its reference count, and reports errors that are passed between threads.
+  std::shared_ptr<const std::string> message_;
 };
 
 }  // namespace sensing_ipc
