@@ -149,9 +149,8 @@ inline void check_access(const descriptor& socket, const publisher_options& opti
     return std::find(list.begin(), list.end(), id) != list.end();
   };
   if (peer.uid == 0 || peer.uid == ::geteuid() || among(options.allow_uids, peer.uid)) return;
-  const std::vector<gid_t> groups = peer_groups(socket);
   for (const std::uint32_t allowed : options.allow_gids) {
-    if (allowed == peer.gid || among(groups, allowed)) return;
+    if (allowed == peer.gid || among(peer_groups(socket), allowed)) return;
   }
   throw error{errc::access_denied,
               fmt::format("uid {} (gid {}) is not admitted. The publisher must list it in "

@@ -71,7 +71,8 @@ inline std::vector<gid_t> peer_groups(const descriptor& socket) {
   for (;;) {
     auto size = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
     const int result = ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size);
-    if (result < 0 && errno != ERANGE) throw system_failure("read the peer's groups");
+    const bool needs_more = errno == ERANGE && size > groups.size() * sizeof(gid_t);
+    if (result < 0 && !needs_more) throw system_failure("read the peer's groups");
     groups.resize(size / sizeof(gid_t));
     if (result == 0) return groups;
   }
