@@ -27,7 +27,7 @@ function(sensing_ipc_register_test name)
     endif()
     add_test(NAME ${test} COMMAND ${arg_COMMAND})
     set_tests_properties(${test} PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77
-      ENVIRONMENT SENSING_IPC_TEST_DRIVER=${driver})
+      ENVIRONMENT "SENSING_IPC_TEST_DRIVER=${driver};TSAN_OPTIONS=atexit_sleep_ms=0")
     if(driver STREQUAL "stand_in")
       set_property(TEST ${test} PROPERTY ENVIRONMENT_MODIFICATION
         "LD_LIBRARY_PATH=path_list_prepend:${SENSING_IPC_STAND_IN_DIR}" CUDA_VISIBLE_DEVICES=unset:)

@@ -13,6 +13,9 @@ namespace sensing_ipc::testing {
 /// The exit code that CTest reports as a skip.
 inline constexpr int skipped = 77;
 
+/// What main() calls first, if it is set.
+inline void (*before_tests)() = nullptr;
+
 /// The driver that CTest runs this test on: "gpu", "stand_in" or "none".
 inline std::string_view test_driver() {
   const char* name = std::getenv("SENSING_IPC_TEST_DRIVER");

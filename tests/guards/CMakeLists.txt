@@ -1,3 +1,8 @@
+# qemu passes on neither SO_PEERGROUPS nor a cut-off batch of descriptors as Linux does.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 sensing_ipc_add_test(guards_test ASIO CORE SOURCES access_test.cpp path_test.cpp
   bad_subscriber_test.cpp bad_publisher_test.cpp shortage_test.cpp system_calls.cpp)
 set_target_properties(guards_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdio>
+#include <exception>
 #include <vector>
 
 #include "support/process.hpp"
@@ -59,12 +60,21 @@ inline void enter_container() {
 /// Tries `step` in a child, and says so if tests will be skipped for want of it.
 template <class Step>
 bool cannot(const char* what, Step step) {
-  const bool failed = !child{[step](const line&) { step(); }}.finish();
-  if (failed) std::printf("skipped: the tests that have to %s, which takes root\n", what);
+  const pid_t trial = ::fork();
+  if (trial == 0) {
+    std::set_terminate([] { ::_exit(1); });
+    [&]() noexcept { step(); }();
+    ::_exit(0);
+  }
+  int status = 1;
+  const bool failed = ::waitpid(trial, &status, 0) < 0 || status != 0;
+  if (failed) std::printf("skipped: the tests that have to %s\n", what);
+  std::fflush(stdout);
   return failed;
 }
 
-inline const bool one_user_only = cannot("change users", [] { become(alice); });
-inline const bool no_containers = cannot("make namespaces", [] { enter_container(); });
+inline const bool one_user_only = cannot("change users, which takes root", [] { become(alice); });
+inline const bool no_containers =
+    cannot("make namespaces, which takes CAP_SYS_ADMIN", [] { enter_container(); });
 
 }  // namespace sensing_ipc::testing

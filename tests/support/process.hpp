@@ -13,12 +13,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <source_location>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
 #include <utility>
 
+#include "gpu_probe.hpp"
 #include "sensing_ipc/posix/socket.hpp"
 #include "sensing_ipc/posix/wait_set.hpp"
 
@@ -57,7 +59,8 @@ class line {
   detail::descriptor socket_;
 };
 
-/// Forked before main(), when there is neither a thread nor CUDA state, to fork the children from.
+/// Forked as main() begins, when there is neither a thread nor CUDA state, to fork the children
+/// from.
 class nursery {
  public:
   struct request {
@@ -124,7 +127,10 @@ class nursery {
   detail::descriptor socket_;
 };
 
-inline const nursery the_nursery;
+// Not a static object of its own, or children would lack those that come after it, such as Asio's
+// thread-local keys on Arm.
+inline std::optional<nursery> the_nursery;
+inline const bool nursery_wanted = (before_tests = [] { the_nursery.emplace(); }) != nullptr;
 
 /// Runs `body(parent_line)` in a fresh process, with this one's $SENSING_IPC_DIR. The body may
 /// capture plain values only. It is killed if the test does not `finish` it.
@@ -141,7 +147,7 @@ class child : public line {
 
   /// Waits for it to end, and says whether it did so without throwing.
   [[nodiscard]] bool finish() {
-    const int status = the_nursery.ask({.pid = std::exchange(pid_, 0)});
+    const int status = the_nursery->ask({.pid = std::exchange(pid_, 0)});
     return WIFEXITED(status) && WEXITSTATUS(status) == 0;
   }
 
@@ -149,14 +155,14 @@ class child : public line {
   void kill() {
     if (pid_ == 0) return;
     ::kill(pid_, SIGKILL);
-    while (WIFSTOPPED(the_nursery.ask({.pid = pid_}))) {
+    while (WIFSTOPPED(the_nursery->ask({.pid = pid_}))) {
     }
     pid_ = 0;
   }
 
   void stop() const {
     ::kill(pid_, SIGSTOP);
-    ensure(WIFSTOPPED(the_nursery.ask({.pid = pid_})));
+    ensure(WIFSTOPPED(the_nursery->ask({.pid = pid_})));
   }
 
   void resume() const { ::kill(pid_, SIGCONT); }
@@ -173,7 +179,7 @@ class child : public line {
     if (const char* directory = std::getenv("SENSING_IPC_DIR")) {
       std::string_view{directory}.copy(what.directory.data(), what.directory.size() - 1);
     }
-    pid_ = the_nursery.ask(what, std::array{ends[1].get()});
+    pid_ = the_nursery->ask(what, std::array{ends[1].get()});
     ensure(pid_ > 0);
   }
 
