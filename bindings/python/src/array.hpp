@@ -27,14 +27,19 @@ class storage {
   std::byte* open(const stream_choice& stream) {
     const auto same = [&](const named_stream& each) { return each.handle == stream->handle; };
     if (stream && stream->owner && std::ranges::none_of(used_, same)) used_.push_back(*stream);
+    unordered_ = unordered_ || (!stream_ && (!stream || stream->owner));
     return open_for(stream ? &stream->handle : nullptr);
   }
+
+  /// Whether the user may have work on it queued, on streams that only the user knows.
+  [[nodiscard]] bool unordered() const { return unordered_; }
 
  private:
   virtual std::byte* open_for(const cuda_stream* stream) = 0;
 
   stream_choice stream_;
   std::vector<named_stream> used_;
+  bool unordered_ = false;
 };
 
 /// `sensing_ipc.Array`: all planes of a storage, or one. The GIL covers it.

@@ -9,6 +9,8 @@
 namespace sensing_ipc::python {
 namespace {
 
+constexpr const char* mask_refusal = "the array has a mask, which would be lost. Fill it in first";
+
 template <class Matches>
 dtype element_type(std::size_t size, const std::string& spelling, Matches matches) {
   for (const element& each : elements) {
@@ -105,7 +107,7 @@ foreign_array from_dlpack(nb::handle object, const stream_choice& stream) {
 foreign_array from_cuda_interface(nb::handle object, const stream_choice& stream) {
   const auto fields = nb::cast<nb::dict>(object.attr("__cuda_array_interface__"));
   const auto optional = [&](const char* key) { return fields.attr("get")(key); };
-  if (!optional("mask").is_none()) refuse("the array has a mask, which a stream cannot carry");
+  if (!optional("mask").is_none()) refuse(mask_refusal);
   const auto spelling = nb::cast<std::string>(fields["typestr"]);
   const dtype type = element_type(
       std::stoul(spelling.substr(2)), spelling,
@@ -130,6 +132,7 @@ foreign_array from_cuda_interface(nb::handle object, const stream_choice& stream
 }  // namespace
 
 foreign_array borrow(nb::handle object, const stream_choice& stream) {
+  if (nb::hasattr(object, "recordmask")) refuse(mask_refusal);  // NumPy's would lose it silently.
   if (auto buffer = from_buffer(object)) return std::move(*buffer);
   if (nb::hasattr(object, "__dlpack__")) return from_dlpack(object, stream);
   if (nb::hasattr(object, "__cuda_array_interface__")) return from_cuda_interface(object, stream);

@@ -62,13 +62,26 @@ layout from_dict(const nb::dict& fields) {
   return nb::cast<layout>(make(**fields));
 }
 
-// NumPy reads PEP 3118 formats only off a buffer.
-nb::object dtype_of_format(std::string format, Py_ssize_t size) {
-  std::string bytes(static_cast<std::size_t>(size), '\0');
-  Py_buffer item{
-      .buf = bytes.data(), .len = size, .itemsize = size, .readonly = 1, .format = format.data()};
-  const nb::object buffer = nb::steal(PyMemoryView_FromBuffer(&item));
-  return nb::module_::import_("numpy").attr("asarray")(buffer).attr("dtype");
+// NumPy reads a PEP 3118 format only off a buffer, so this is one item of that format.
+struct formatted_item {
+  std::string format;
+  std::string bytes;
+
+  static int get_buffer(PyObject* self, Py_buffer* buffer, int /*flags*/) {
+    formatted_item& item = *nb::inst_ptr<formatted_item>(self);
+    *buffer = {.buf = item.bytes.data(),
+               .obj = Py_NewRef(self),
+               .len = std::ssize(item.bytes),
+               .itemsize = std::ssize(item.bytes),
+               .readonly = 1,
+               .format = item.format.data()};
+    return 0;
+  }
+};
+
+nb::object dtype_of_format(std::string format, std::size_t size) {
+  formatted_item item{std::move(format), std::string(size, '\0')};
+  return nb::module_::import_("numpy").attr("asarray")(std::move(item)).attr("dtype");
 }
 
 }  // namespace
@@ -104,6 +117,9 @@ void bind_layout(nb::module_& module) {
              "range"_a = "limited", "The layout of an image.");
   module.def("tensor", make_tensor, "shape"_a, "dtype"_a, nb::kw_only(), "variable"_a = false,
              "The layout of a contiguous tensor.");
+  static const PyType_Slot slots[] = {
+      {Py_bf_getbuffer, reinterpret_cast<void*>(formatted_item::get_buffer)}, {0, nullptr}};
+  const nb::class_<formatted_item> item{module, "_FormattedItem", nb::type_slots(slots)};
   module.def("dtype_of_format", dtype_of_format);
 }
 

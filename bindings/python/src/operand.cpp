@@ -14,14 +14,17 @@ std::string spelt(const strided& extent) {
 }
 
 // Axes of length 1 after the first make no difference, so that gray may be H x W or H x W x 1.
-bool fits(const strided& given, const strided& wanted, bool fewer_rows) {
+// Interleaved YUV samples may also come as plain rows.
+bool fits(const strided& given, const strided& wanted, bool fewer_rows, bool interleaved) {
   const auto inner = [](const strided& extent) {
     auto kept = extent.shape;
     std::fill(std::remove(kept.begin() + 1, kept.begin() + extent.rank, 1), kept.end(), 0);
     kept[0] = 0;
     return kept;
   };
-  return given.type == wanted.type && given.rank > 0 && inner(given) == inner(wanted) &&
+  return given.type == wanted.type && given.rank > 0 &&
+         (inner(given) == inner(wanted) ||
+          (interleaved && given.rank == 2 && given.bytes(1) == wanted.bytes(1))) &&
          (fewer_rows ? given.shape[0] <= wanted.shape[0] : given.shape[0] == wanted.shape[0]);
 }
 
@@ -151,7 +154,7 @@ view<any_memory> operand::view_as(const layout& frames, const named_stream& stre
   for (std::uint32_t i = 0; i < parts_.size(); ++i) {
     const strided wanted = strided::of(frames, frames.plane(0).rows, i % frames.plane_count());
     if (parts_.size() != frames.plane_count() ||
-        !fits(parts_[i].extent, wanted, frames.variable != 0)) {
+        !fits(parts_[i].extent, wanted, frames.variable != 0, is_yuv(frames.format))) {
       throw error{errc::layout_mismatch,
                   fmt::format("{} takes {} {}, and not {} {}", to_string(frames.packed()),
                               frames.plane_count() > 1
@@ -199,7 +202,7 @@ void call::note(const operand& argument) {
   reads_host_ = reads_host_ || argument.gpu() < 0;
   for (std::size_t i = 0; argument.gpu() >= 0 && i < argument.parts_.size(); ++i) {
     const std::optional<array>& ours = argument.ours_[i];
-    may_be_in_use_ = may_be_in_use_ || !ours || (ours->writable() && !ours->bytes()->stream());
+    may_be_in_use_ = may_be_in_use_ || !ours || (ours->writable() && ours->bytes()->unordered());
     if (!ours) borrowed_.push_back(argument.parts_[i].owner);
   }
 }

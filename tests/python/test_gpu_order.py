@@ -1,0 +1,169 @@
+"""Work that is queued on a frame or a loan sees intact pixels."""
+
+import contextlib
+import weakref
+
+import pytest
+
+import driver
+import sensing_ipc as si
+from support import GRAY, PATIENCE, eventually, gray, run_script, values
+
+pytestmark = pytest.mark.usefixtures("cuda")
+
+
+def read_late(publisher, subscriber, reading, named):
+    """The levels that a read 50 ms after the frame's end sees, with the publisher flat out."""
+    seen = driver.pinned(GRAY.nbytes)
+    publisher.publish(gray(1))
+    frame = subscriber.receive(PATIENCE, stream=named)
+    reading.delay(0.05)
+    reading.download(seen, frame.__cuda_array_interface__["data"][0])
+    del frame
+    while not reading.done():
+        publisher.publish(gray(2))
+    return set(seen.tolist())
+
+
+def fill_late(publisher, subscriber, filling, named):
+    """The levels that a subscriber sees of a loan that is filled 50 ms after it is published."""
+    loan = publisher.loan(stream=named)
+    filling.delay(0.05)
+    filling.fill(loan.data_ptr, 9, GRAY.nbytes)
+    loan.publish()
+    seen = values(subscriber.receive(PATIENCE))
+    filling.synchronize()
+    return set(seen.flat)
+
+
+def test_a_read_on_any_stream_is_safe(connect):
+    assert read_late(*connect(memory="cuda"), driver.Stream(), None) == {1}
+
+
+def test_a_read_on_the_named_stream_is_safe(connect):
+    stream = driver.Stream()
+    assert read_late(*connect(memory="cuda"), stream, stream) == {1}
+
+
+def test_the_same_read_is_overwritten_without_the_protection(connect):
+    assert read_late(*connect(memory="cuda"), driver.Stream(), driver.Stream()) == {2}
+
+
+def test_a_read_of_an_uploaded_frame_is_safe(connect):
+    assert read_late(*connect(reader={"memory": "cuda"}), driver.Stream(), None) == {1}
+
+
+def test_a_fill_on_any_stream_is_safe(connect):
+    assert fill_late(*connect(memory="cuda"), driver.Stream(), None) == {9}
+
+
+def test_a_fill_on_the_named_stream_is_safe(connect):
+    stream = driver.Stream()
+    assert fill_late(*connect(memory="cuda"), stream, stream.handle.value) == {9}
+
+
+def test_the_same_fill_is_missed_without_the_protection(connect):
+    assert fill_late(*connect(memory="cuda"), driver.Stream(), driver.Stream()) != {9}
+
+
+@pytest.mark.parametrize("missing", ["cuCtxRecordEvent", "cuCtxRecordEvent,cuStreamWriteValue32"])
+def test_the_default_is_safe_on_an_older_driver(stand_in, missing):
+    source = """
+        import driver
+        from test_gpu_order import GRAY, fill_late, read_late
+        publisher, subscriber = si.Publisher("camera", GRAY, memory="cuda"), si.Subscriber("camera")
+        assert read_late(publisher, subscriber, driver.Stream(), None) == {1}
+        subscriber.receive(20)
+        assert fill_late(publisher, subscriber, driver.Stream(), None) == {9}
+        assert driver.calls("cuCtxRecordEvent") == 0
+    """
+    run_script(source, SENSING_IPC_STAND_IN_HIDE=missing)
+
+
+@pytest.mark.parametrize("capture", ["blocking", "declared", "named", "unknown"])
+def test_a_frame_dropped_during_a_graph_capture_stays_intact(connect, capture):
+    publisher, subscriber = connect(memory="cuda")
+    seen, reading = driver.pinned(GRAY.nbytes), driver.Stream()
+    capturing = reading if capture == "named" else driver.Stream(int(capture != "blocking"))
+    publisher.publish(gray(1))
+    frame = subscriber.receive(PATIENCE, stream=reading if capture == "named" else None)
+    reading.delay(0.05)
+    reading.download(seen, frame.data_ptr)
+    with si.graph_capture() if capture == "declared" else contextlib.nullcontext():
+        capturing.begin_capture()
+        del frame
+        survived = capturing.end_capture()
+    while not reading.done():
+        publisher.publish(gray(2))
+    assert set(seen.tolist()) == {1}
+    assert survived or capture == "unknown"
+    publisher.publish(gray(3))
+    assert subscriber.receive(PATIENCE).data_ptr
+    eventually(lambda: subscriber.statistics().held == 0)
+
+
+def test_a_named_stream_is_kept_while_it_is_needed_and_orders_alone(connect, stand_in):
+    publisher, subscriber = connect(memory="cuda")
+    publisher.publish(gray(1))
+    stream = driver.Stream()
+    alive, before = weakref.ref(stream), driver.calls("cuCtxRecordEvent")
+    capsule = subscriber.receive(PATIENCE, stream=stream).__dlpack__(stream=stream.handle.value)
+    del stream
+    assert alive()
+    del capsule
+    assert not alive()
+    assert driver.calls("cuCtxRecordEvent") == before
+    with pytest.raises(TypeError, match="CUDA stream"):
+        subscriber.latest(stream="camera")
+
+
+def test_a_dlpack_consumer_is_put_behind_the_named_stream(connect):
+    publisher, subscriber = connect(memory="cuda")
+    named, consumer, seen = driver.Stream(), driver.Stream(), driver.pinned(GRAY.nbytes)
+    publisher.publish(gray(7))
+    frame = subscriber.receive(PATIENCE, stream=named)
+    named.delay(0.05)
+    copy = frame.copy()
+    copy.__dlpack__(stream=consumer.handle.value)
+    consumer.download(seen, copy.data_ptr)
+    consumer.synchronize()
+    assert set(seen.tolist()) == {7}
+
+
+def test_a_copy_is_not_reused_while_any_stream_reads_it(connect):
+    publisher, subscriber = connect(memory="cuda")
+    reading, seen = driver.Stream(), driver.pinned(GRAY.nbytes)
+    publisher.publish(gray(1))
+    copy = subscriber.receive(PATIENCE).copy()
+    publisher.publish(gray(2))
+    other = subscriber.receive(PATIENCE)
+    reading.delay(0.05)
+    reading.download(seen, copy.data_ptr)
+    del copy
+    kept = [other.copy() for _ in range(20)]
+    reading.synchronize()
+    assert (set(seen.tolist()), len({each.data_ptr for each in kept})) == ({1}, 20)
+
+
+def test_copies_stop_allocating(connect, stand_in):
+    publisher, subscriber = connect(memory="cuda")
+    publisher.publish(gray(1))
+    frame, before = subscriber.receive(PATIENCE), driver.calls("cuMemAlloc")
+    for _ in range(200):
+        frame.copy()
+    assert driver.calls("cuMemAlloc") - before <= 16
+
+
+def test_a_fault_is_blamed_on_writing_to_a_frame(stand_in):
+    source = """
+        import driver
+        from support import GRAY, gray
+        publisher, subscriber = si.Publisher("camera", GRAY, memory="cuda"), si.Subscriber("camera")
+        publisher.publish(gray(1))
+        frame = subscriber.receive(20)
+        frame.__dlpack__()
+        driver.library().stand_in_set_sticky_error(driver.ILLEGAL_ADDRESS)
+        frame.copy()
+    """
+    _, errors = run_script(source, status=1)
+    assert errors.count("in-place operation such as tensor.sub_(mean)") == 2  # Raised, and at exit.
