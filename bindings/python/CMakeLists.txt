@@ -5,20 +5,23 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(stream_sources src/frame.cpp src/publisher.cpp src/subscriber.cpp)
+set(compute_sources src/context.cpp src/convert.cpp src/events.cpp)
 set(array_sources src/array.cpp src/foreign.cpp src/gpu.cpp src/interpreter.cpp src/layout.cpp
   src/module.cpp src/operand.cpp src/protocols.cpp src/values.cpp src/write_guard.cpp)
 
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")  # Our warnings are not for nanobind.
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${stream_sources} ${array_sources})
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+  ${stream_sources} ${compute_sources} ${array_sources})
 target_compile_options(_core PRIVATE ${warnings} $<$<BOOL:${SENSING_IPC_WERROR}>:-Werror>)
 
 # A wheel must not need the libfmt of the machine that built it.
 target_compile_definitions(_core PRIVATE FMT_HEADER_ONLY=1)
 target_link_options(_core PRIVATE LINKER:--as-needed)
-target_link_libraries(_core PRIVATE sensing_ipc::sensing_ipc)
+target_link_libraries(_core PRIVATE sensing_ipc::sensing_ipc $<TARGET_NAME_IF_EXISTS:sensing_ipc::kernels>)
 
-# Each header is then compiled once or twice, and not a dozen times.
+# Each header is then compiled a few times, and not a dozen times.
 set_source_files_properties(${stream_sources} PROPERTIES UNITY_GROUP streams)
+set_source_files_properties(${compute_sources} PROPERTIES UNITY_GROUP compute)
 set_source_files_properties(${array_sources} PROPERTIES UNITY_GROUP arrays)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 

@@ -52,6 +52,22 @@ def memory(request):
 
 
 @pytest.fixture
+def kernels(gpu):
+    try:
+        si.convert(si.Array.empty(GRAY, memory="cuda"))
+    except si.CudaUnavailable as problem:
+        pytest.skip(str(problem))
+
+
+@pytest.fixture(params=["host", "cuda"])
+def computing_memory(request):
+    """A memory that `convert` works in."""
+    if request.param == "cuda":
+        request.getfixturevalue("kernels")
+    return request.param
+
+
+@pytest.fixture
 def connect():
     """Makes a publisher with one subscriber attached. `reader` has the subscriber's options."""
     with contextlib.ExitStack() as stack:

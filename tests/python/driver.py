@@ -53,17 +53,9 @@ def pinned(size):
     return np.ctypeslib.as_array((c_ubyte * size).from_address(address.value))
 
 
-class Stream:
-    def __init__(self, flags=NON_BLOCKING):
-        start()
-        self.handle = c_void_p()
-        call("cuStreamCreate", byref(self.handle), flags)
-
-    def __cuda_stream__(self):
-        return (0, self.handle.value)
-
-    def __del__(self):
-        attempt("cuStreamDestroy", self.handle)
+class BorrowedStream:
+    def __init__(self, handle):
+        self.handle = c_void_p(handle)
 
     def delay(self, seconds):
         usleep = ctypes.cast(ctypes.CDLL(None).usleep, c_void_p)
@@ -71,6 +63,9 @@ class Stream:
 
     def fill(self, address, value, size):
         call("cuMemsetD8Async", c_void_p(address), c_ubyte(value), c_size_t(size), self.handle)
+
+    def copy(self, to, source, size):
+        call("cuMemcpyDtoDAsync", c_void_p(to), c_void_p(source), c_size_t(size), self.handle)
 
     def download(self, target, address):
         to = c_void_p(target.ctypes.data)
@@ -92,6 +87,19 @@ class Stream:
         if valid:
             call("cuGraphDestroy", graph)
         return valid
+
+
+class Stream(BorrowedStream):
+    def __init__(self, flags=NON_BLOCKING):
+        start()
+        self.handle = c_void_p()
+        call("cuStreamCreate", byref(self.handle), flags)
+
+    def __cuda_stream__(self):
+        return (0, self.handle.value)
+
+    def __del__(self):
+        attempt("cuStreamDestroy", self.handle)
 
 
 class DeviceArray:

@@ -1,9 +1,14 @@
 """Sensor frames between processes, in GPU or host memory, without copies."""
 
-from ._core import Array, Frame, Layout, Loan, cuda_problem, image, tensor, wait_for_cleanup
+from ._context import DeviceContext, JobResult, Receipt
+from ._convert import Transform, convert, letterbox
+from ._core import Array, Frame, Job, Layout, Loan, cuda_problem, image, tensor, wait_for_cleanup
 from ._errors import (
     AccessDenied,
+    ClockMismatch,
     Closed,
+    ContextBusy,
+    ContextFailed,
     CudaError,
     CudaUnavailable,
     EndOfStream,
@@ -19,6 +24,7 @@ from ._errors import (
     PublisherLost,
     StreamInUse,
 )
+from ._events import EventPublisher, EventWindows, stacked_histogram, unpack_events
 from ._metadata import MetadataType
 from ._publisher import Publisher
 from ._statistics import (
@@ -27,23 +33,34 @@ from ._statistics import (
     PublisherStatistics,
     SubscriberStatistics,
     SubscriberStatus,
+    SynchronizedStream,
+    SynchronizerStatistics,
 )
 from ._subscriber import Subscriber
+from ._synchronizer import Synchronizer
 from ._utilities import graph_capture, inspect, list_streams
 
 __all__ = [
     "AccessDenied",
     "Array",
+    "ClockMismatch",
     "Closed",
+    "ContextBusy",
+    "ContextFailed",
     "CopyCount",
     "CudaError",
     "CudaUnavailable",
+    "DeviceContext",
     "EndOfStream",
     "Error",
     "Event",
+    "EventPublisher",
+    "EventWindows",
     "Forked",
     "Frame",
     "InvalidArgument",
+    "Job",
+    "JobResult",
     "Layout",
     "LayoutMismatch",
     "LimitReached",
@@ -56,15 +73,24 @@ __all__ = [
     "Publisher",
     "PublisherLost",
     "PublisherStatistics",
+    "Receipt",
     "StreamInUse",
     "Subscriber",
     "SubscriberStatistics",
     "SubscriberStatus",
+    "SynchronizedStream",
+    "Synchronizer",
+    "SynchronizerStatistics",
+    "Transform",
+    "convert",
     "cuda_problem",
     "graph_capture",
     "image",
     "inspect",
+    "letterbox",
     "list_streams",
+    "stacked_histogram",
     "tensor",
+    "unpack_events",
     "wait_for_cleanup",
 ]

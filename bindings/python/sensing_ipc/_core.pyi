@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -6,7 +6,7 @@ from typing_extensions import Self
 
 from ._cuda import Stream
 from ._metadata import MetadataType
-from ._statistics import PublisherStatistics, SubscriberStatistics
+from ._statistics import PublisherStatistics, SubscriberStatistics, SynchronizerStatistics
 
 class Layout:
     """What a frame's bytes mean: an immutable value, made by `image` or `tensor`."""
@@ -61,6 +61,11 @@ def tensor(shape: Sequence[int], dtype: Any, *, variable: bool = False) -> Layou
 class Array:
     """Memory that NumPy, PyTorch, CuPy and JAX take with no copy, and keep alive."""
 
+    @staticmethod
+    def empty(
+        layout: Layout, *, memory: str = "host", gpu: int = 0, stream: Stream | None = None
+    ) -> Array:
+        """A writable one, not cleared."""
     @property
     def layout(self) -> Layout:
         """Of the whole frame, for a plane too."""
@@ -216,6 +221,66 @@ class Subscriber:
     def layout(self) -> Layout | None:
         """The publisher's newest, once it is known."""
 
+class Synchronizer:
+    def __init__(self, **options: Any) -> None: ...
+    def receive(
+        self, timeout: float | None = None, *, stream: Stream | None = None
+    ) -> tuple[Frame, ...]:
+        """Wait for the newest complete set. It raises as a Subscriber's does."""
+    def latest(self, *, stream: Stream | None = None) -> tuple[Frame, ...] | None:
+        """As `receive`, but None instead of waiting."""
+    def close(self) -> None: ...
+    def fileno(self) -> int: ...
+    def statistics(self) -> SynchronizerStatistics: ...
+
+class HistogramOptions:
+    def __init__(self, size: tuple[int, int], *window_bins_cutoff_downsample: int) -> None: ...
+
+class EventWindows:
+    def __init__(self, histogram: HistogramOptions, *options: Any) -> None: ...
+    def push(self, packet: Frame) -> None:
+        """Take the next packet. Windows that a missing one was in are given up."""
+    @property
+    def ready(self) -> bool:
+        """Whether a window is complete. Write all that are before the next `push`."""
+    def write_next(self, out: Any = None) -> tuple[Any, int]:
+        """Write the next window into a loan or array, or a new one. Return it and its end."""
+    def finish(self) -> None:
+        """Say that no packet follows, which completes a window that ends with the last one."""
+    def interrupt(self) -> None:
+        """Say that packets are missing."""
+    @property
+    def interruptions(self) -> int: ...
+    @property
+    def layout(self) -> Layout:
+        """Of one histogram."""
+
+class Job:
+    """What a job's work uses to queue itself. It and its arrays are good during that call."""
+
+    @property
+    def inputs(self) -> tuple[Array, ...]:
+        """On the GPU, uploaded if they were on the host."""
+    def stream(self, index: int = 0) -> int:
+        """The handle of a stream that starts behind the inputs. Queue work on no other."""
+    def wait(self, waiting: int, awaited: int) -> None:
+        """Make one stream wait for what is on another so far."""
+    def scratch(self, layout: Layout) -> Array:
+        """GPU memory, not cleared. The nth call of each job gets the same buffer."""
+    def result(self, layout: Layout) -> Array:
+        """Zeroed GPU memory that comes back as the next of the job's values."""
+
+class StartedJob:
+    def wait(self, timeout: float | None) -> bool: ...
+    def abandon(self) -> None: ...
+    def outcome(self) -> tuple[tuple[np.ndarray[Any, Any], ...], int, int, int, int]: ...
+
+class Context:
+    def __init__(
+        self, gpu: int, streams: int, result_bytes: int, inputs: list[Layout], /
+    ) -> None: ...
+    def start(self, inputs: list[object], work: Callable[[Job], str | None], /) -> StartedJob: ...
+
 def cuda_problem(gpu: int = 0) -> str | None:
     """Why streams cannot use that GPU, or None if they can. Loads the driver."""
 
@@ -226,3 +291,10 @@ def list_streams() -> list[str]: ...
 def inspect(name: str, timeout: float, /) -> PublisherStatistics: ...
 def declare_capture(change: int, /) -> None: ...
 def dtype_of_format(format: str, size: int, /) -> np.dtype[Any]: ...
+def convert(
+    source: object, format: str | None, **options: Any
+) -> tuple[Any, float, float, float, float]: ...
+def stacked_histogram(*arguments: Any) -> Any: ...
+def pack_events(packet: Loan, *columns_and_span: Any) -> int: ...
+def event_packet_layout(capacity: int) -> Layout: ...
+def event_packet_metadata() -> tuple[int, str, str]: ...

@@ -63,3 +63,15 @@ class CudaError(Error):
 
 class Forked(Error):
     """The object belongs to the parent of this process."""
+
+
+class ClockMismatch(Error):
+    """A Synchronizer's streams have capture times on different clocks."""
+
+
+class ContextBusy(Error):
+    """The DeviceContext is running another job."""
+
+
+class ContextFailed(Error):
+    """A job could not be drained, so the DeviceContext runs no more."""

@@ -63,6 +63,26 @@ class SubscriberStatistics:
 
 
 @dataclass(frozen=True)
+class SynchronizedStream:
+    """Frames that may yet be matched, were passed over, or left the queue with nobody receiving."""
+
+    path: str
+    state: str
+    depth: int
+    waiting: int
+    unmatched: int
+    dropped: int
+
+
+@dataclass(frozen=True)
+class SynchronizerStatistics:
+    """The sets given, and what became of each stream's other frames."""
+
+    sets: int
+    streams: tuple[SynchronizedStream, ...]
+
+
+@dataclass(frozen=True)
 class Event:
     """News of a connection: it "connected", "disconnected", was "refused" or a call "failed"."""
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Awaitable
 from typing import NoReturn
 
 from numpy.typing import DTypeLike
 
-from . import _core, _endpoint, _exit, _waiting
+from . import _core, _endpoint, _exit, _receiving
 from ._core import Frame, Layout
 from ._cuda import Stream
-from ._errors import Closed, EndOfStream
 from ._metadata import MetadataType
 
 
@@ -77,26 +77,19 @@ class Subscriber(_core.Subscriber):
         self, timeout: float | None = None, *, stream: Stream | None = None
     ) -> Frame:
         """`receive` for asyncio. If it is cancelled, it has taken no frame."""
-        frame = await _waiting.until(self, lambda: self.latest(stream=stream), timeout)
-        return frame or self.receive(0, stream=stream)
+        return await _receiving.receive(self, timeout, stream)
 
     def __iter__(self) -> Subscriber:
         return self
 
     def __next__(self) -> Frame:
-        try:
-            return self.receive()
-        except (EndOfStream, Closed):
-            raise StopIteration from None
+        return _receiving.step(self)
 
     def __aiter__(self) -> Subscriber:
         return self
 
-    async def __anext__(self) -> Frame:
-        try:
-            return await self.async_receive()
-        except (EndOfStream, Closed):
-            raise StopAsyncIteration from None
+    def __anext__(self) -> Awaitable[Frame]:
+        return _receiving.async_step(self)
 
     def __enter__(self) -> Subscriber:
         return self

@@ -83,6 +83,13 @@ nb::object to_numpy(nb::handle self, nb::handle type, nb::handle copy) {
 
 }  // namespace
 
+layout tensor_like(const strided& extent) {
+  std::vector<std::uint64_t> sizes(extent.sizes().begin(), extent.sizes().end());
+  if (sizes.empty() || sizes[0] > 0) return tensor(sizes, extent.type);
+  sizes[0] = 1;
+  return variable_tensor(sizes, extent.type);
+}
+
 array array::allocate(const sensing_ipc::layout& frames, std::size_t rows, int gpu,
                       stream_choice stream) {
   const std::size_t bytes = frames.is_image() ? frames.size_bytes() : rows * frames.planes[0].pitch;
@@ -139,12 +146,7 @@ array array::copy(std::optional<memory_kind> memory, const stream_choice& stream
   const array source = *this;  // Another thread may release this one meanwhile.
   const bool to_gpu = memory.value_or(this->memory()) == memory_kind::cuda;
   const int ordinal = on_gpu() || to_gpu ? std::max(gpu(), 0) : -1;
-  sensing_ipc::layout frames = layout().packed();
-  if (plane_) {
-    const strided extent = shape();
-    frames = tensor(std::vector<std::uint64_t>(extent.sizes().begin(), extent.sizes().end()),
-                    extent.type);
-  }
+  const sensing_ipc::layout frames = whole() ? layout().packed() : tensor_like(shape());
   operand from{source};
   call copying{ordinal, stream ? stream : bytes()->stream()};
   const array result =
@@ -166,6 +168,15 @@ void bind_array(nb::module_& module) {
       {0, nullptr}};
   nb::class_<array>(module, "Array", nb::type_slots(slots), nb::is_weak_referenceable(),
                     "Memory that NumPy, PyTorch, CuPy and JAX take with no copy.")
+      .def_static(
+          "empty",
+          [](const layout& frames, const std::string& memory, int ordinal, nb::handle stream) {
+            const bool on_gpu = parse<memory_kind>(memory) == memory_kind::cuda;
+            if (on_gpu) gpu::number(ordinal);
+            return array::allocate(frames, frames.plane(0).rows, on_gpu ? ordinal : -1,
+                                   to_stream(stream));
+          },
+          "layout"_a, nb::kw_only(), "memory"_a = "host", "gpu"_a = 0, "stream"_a = nb::none())
       .def_prop_ro("layout", [](const array& self) { return self.layout(); })
       .def_prop_ro("rows", &array::rows)
       .def_prop_ro("memory", [](const array& self) { return to_string(self.memory()); })

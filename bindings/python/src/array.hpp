@@ -102,6 +102,9 @@ class array {
   std::optional<std::uint32_t> plane_;
 };
 
+/// The layout of a tensor of that shape and type. An empty one is variable, with room for a row.
+layout tensor_like(const strided& extent);
+
 inline nb::tuple to_tuple(std::span<const std::int64_t> numbers) {
   nb::list items;
   for (const std::int64_t each : numbers) items.append(each);

@@ -14,13 +14,6 @@ struct orphan {
 };
 std::atomic<orphan*> orphans{nullptr};
 
-void drop_orphans() {
-  for (orphan* each = orphans.exchange(nullptr); each != nullptr;) {
-    Py_DECREF(each->object);
-    delete std::exchange(each, each->next);
-  }
-}
-
 void drop_reference(PyObject* object) {
   if (holds_gil()) return park_at_shutdown([&] { Py_DECREF(object); });
   auto* added = new orphan{object, orphans.load()};
@@ -29,6 +22,13 @@ void drop_reference(PyObject* object) {
 }
 
 }  // namespace
+
+void drop_orphans() {
+  for (orphan* each = orphans.exchange(nullptr); each != nullptr;) {
+    Py_DECREF(each->object);
+    delete std::exchange(each, each->next);
+  }
+}
 
 shared_object share(nb::handle object) {
   drop_orphans();

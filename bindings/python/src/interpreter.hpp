@@ -57,6 +57,16 @@ auto without_gil(Action action) {
   return action();
 }
 
+/// From a thread that does not hold it. `action` throws nothing.
+template <class Action>
+void with_gil(Action action) noexcept {
+  park_at_shutdown([&] {
+    const PyGILState_STATE before = PyGILState_Ensure();
+    action();
+    PyGILState_Release(before);
+  });
+}
+
 /// Letting go of the GIL can cost a whole switch interval, so brief work keeps it.
 template <class Action>
 auto without_gil_if(bool slow, Action action) {
@@ -68,6 +78,9 @@ inline constexpr std::size_t brief_copy_bytes = 64 << 10;
 /// A Python object that any thread may let go of at any time, as a DLPack deleter does.
 using shared_object = std::shared_ptr<PyObject>;
 shared_object share(nb::handle object);
+
+/// Finishes letting go of those that were dropped without the GIL. `share` does so too.
+void drop_orphans();
 
 /// An attribute of one of the package's modules.
 inline nb::object from_package(const std::string& module, const char* name) {

@@ -9,4 +9,7 @@ NB_MODULE(_core, module) {
   bind_gpu(module);
   bind_publisher(module);
   bind_subscriber(module);
+  bind_convert(module);
+  bind_events(module);
+  bind_context(module);
 }

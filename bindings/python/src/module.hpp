@@ -17,12 +17,16 @@ void bind_array(nb::module_& module);
 void bind_gpu(nb::module_& module);
 void bind_publisher(nb::module_& module);
 void bind_subscriber(nb::module_& module);
+void bind_convert(nb::module_& module);
+void bind_events(nb::module_& module);
+void bind_context(nb::module_& module);
 
 /// The exception that `cause` is raised as.
 nb::object to_exception(const error& cause);
 
 nb::object to_python(const publisher_statistics& counts);
 nb::object to_python(const subscriber_statistics& counts);
+nb::object to_python(const synchronizer_statistics& counts);
 
 /// A negative or huge number becomes one that the library refuses by name, and does not wrap.
 template <class Unsigned = std::uint32_t>

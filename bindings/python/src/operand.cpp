@@ -102,6 +102,19 @@ void keep_until_done(queued_work added) {
 
 }  // namespace
 
+stream_choice stream_for(nb::handle stream, std::initializer_list<nb::handle> arrays) {
+  stream_choice chosen = to_stream(stream);
+  for (const nb::handle each : arrays) {
+    if (!chosen && nb::isinstance<array>(each)) chosen = nb::cast<array&>(each).bytes()->stream();
+  }
+  return chosen;
+}
+
+nb::object to_result(const array& made) {
+  const nb::object ours = nb::cast(array{made});
+  return made.on_gpu() ? ours : nb::module_::import_("numpy").attr("asarray")(ours);
+}
+
 operand::operand(nb::handle object, const stream_choice& stream, role purpose) : role_{purpose} {
   if (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object)) {
     add(object, stream);
@@ -128,11 +141,15 @@ void operand::add(nb::handle object, const stream_choice& stream) {
   ours_.emplace_back();
 }
 
-view<any_memory>::pitched operand::rows_of(foreign_array& part, const strided& wanted) const {
+view<any_memory>::pitched operand::rows_of(foreign_array& part, const strided& wanted,
+                                           bool image) const {
   const strided& given = part.extent;
   const std::int64_t row = wanted.bytes(1);
   const bool several = given.shape[0] > 1;
-  if (!given.packed(1) || (several && given.strides[0] < row)) make_contiguous(part, role_);
+  const bool may_pad = image || role_ == role::source;
+  if (!given.packed(may_pad ? 1 : 0) || (several && given.strides[0] < row)) {
+    make_contiguous(part, role_);
+  }
   return {given.data, static_cast<std::size_t>(several ? given.strides[0] : row)};
 }
 
@@ -164,7 +181,7 @@ view<any_memory> operand::view_as(const layout& frames, const named_stream& stre
                               parts_.size() > 1 ? fmt::format("{} with", parts_.size()) : "one:",
                               spelt(parts_[i].extent))};
     }
-    planes[i] = rows_of(parts_[i], wanted);
+    planes[i] = rows_of(parts_[i], wanted, frames.is_image());
   }
   const auto rows = static_cast<std::size_t>(parts_[0].extent.shape[0]);
   if (rows == 0) return view<any_memory>{memory, frames, nullptr}.first_rows(0);
@@ -211,7 +228,7 @@ void call::run(std::size_t bytes, const std::function<void()>& work) {
   if (device_ == nullptr) return without_gil_if(bytes > brief_copy_bytes, work);
   // Pinned host memory is read later, and the caller may overwrite it as soon as we return.
   const bool waits = !named_ || reads_host_;
-  without_gil_if(waits, [&] {
+  without_gil_if(waits || bytes == blocks, [&] {
     if (!named_ && may_be_in_use_) device_->synchronize_all();
     device_->run(work);
     if (waits) device_->synchronize(stream_.handle);

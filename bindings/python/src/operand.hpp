@@ -8,6 +8,12 @@
 
 namespace sensing_ipc::python {
 
+/// The stream that a call names, or else the first that one of our `arrays` has.
+stream_choice stream_for(nb::handle stream, std::initializer_list<nb::handle> arrays);
+
+/// What a computation returns: a NumPy array on the host, and ours on a GPU.
+nb::object to_result(const array& made);
+
 /// An array argument: one of ours, another library's, or a list of planes. The GIL covers it.
 class operand {
  public:
@@ -28,13 +34,16 @@ class operand {
     return parts_.size() == 1 && ours_[0] && ours_[0]->whole() ? &*ours_[0] : nullptr;
   }
 
+  /// Whether it came as a list of planes.
+  [[nodiscard]] bool listed() const { return parts_.size() > 1; }
+
  private:
   friend class call;
 
   void add(const array& ours);
   void add(nb::handle object, const stream_choice& stream);
   view<any_memory> view_as(const layout& frames, const named_stream& stream);
-  view<any_memory>::pitched rows_of(foreign_array& part, const strided& wanted) const;
+  view<any_memory>::pitched rows_of(foreign_array& part, const strided& wanted, bool image) const;
 
   role role_ = role::source;
   std::vector<foreign_array> parts_;
@@ -58,6 +67,9 @@ class call {
 
   /// `argument` as it is.
   strided use(operand& argument);
+
+  /// The `bytes` of work that waits for the GPU by itself.
+  static constexpr std::size_t blocks = SIZE_MAX;
 
   /// Runs `work`, which touches about `bytes`, and keeps the operands until it is done.
   void run(std::size_t bytes, const std::function<void()>& work);

@@ -3,9 +3,36 @@
 #include "frame.hpp"
 #include "module.hpp"
 #include "sensing_ipc/inspect.hpp"
+#include "sensing_ipc/synchronizer.hpp"
 
 namespace sensing_ipc::python {
 namespace {
+
+// These three serve a subscriber and a synchronizer alike.
+
+template <class Source>
+auto wait_for_next(Source& source, seconds timeout) {
+  warn_of_host_writes();
+  auto taken = collecting_garbage_at(errc::hold_limit, [&] {
+    return wait_interruptibly(timeout, [&](auto slice) { return source.try_receive_for(slice); });
+  });
+  return taken ? std::move(*taken) : source.receive({});  // For its account of the timeout.
+}
+
+template <class Source>
+auto poll_for_next(Source& source, bool may_copy) {
+  warn_of_host_writes();
+  return collecting_garbage_at(errc::hold_limit, [&] {
+    return without_gil_if(may_copy, [&] { return source.try_receive(); });
+  });
+}
+
+template <class Source>
+void close_source(Source& source) {
+  close_endpoint(source);
+  warn_of_host_writes();
+  warn_of_gpu_writes();
+}
 
 class python_subscriber {
  public:
@@ -37,35 +64,71 @@ class python_subscriber {
 
   received_frame receive(seconds timeout, nb::handle stream) {
     const stream_choice chosen = to_stream(stream, stream_);
-    warn_of_host_writes();
-    auto taken = collecting_garbage_at(errc::hold_limit, [&] {
-      return wait_interruptibly(timeout,
-                                [&](auto slice) { return source_->try_receive_for(slice); });
-    });
-    return maker_.make(taken ? std::move(*taken) : source_->receive({}), chosen);
+    return maker_.make(wait_for_next(*source_, timeout), chosen);
   }
 
   std::optional<received_frame> latest(nb::handle stream) {
     const stream_choice chosen = to_stream(stream, stream_);
-    warn_of_host_writes();
-    auto taken = collecting_garbage_at(errc::hold_limit, [&] {
-      return without_gil_if(may_copy_, [&] { return source_->try_receive(); });
-    });
+    auto taken = poll_for_next(*source_, may_copy_);
     if (!taken) return std::nullopt;
     return maker_.make(std::move(*taken), chosen);
   }
 
-  void close() {
-    close_endpoint(*source_);
-    warn_of_host_writes();
-    warn_of_gpu_writes();
-  }
+  void close() { close_source(*source_); }
 
  private:
   stream_choice stream_;
   frame_maker maker_;
   bool may_copy_;
   std::shared_ptr<subscriber<any_memory>> source_;
+};
+
+class python_synchronizer {
+ public:
+  python_synchronizer(const std::vector<std::string>& names, std::int64_t tolerance,
+                      std::int64_t max_held, bool reconnect,
+                      const std::optional<std::string>& memory, int gpu, nb::handle stream,
+                      nb::handle on_event)
+      : stream_{to_stream(stream)},
+        makers_(names.size(), frame_maker{nb::none()}),
+        may_copy_{to_memory(memory).has_value()},
+        source_{make_without_gil<synchronizer<any_memory>>(
+            names, std::chrono::nanoseconds{tolerance},
+            synchronizer_options{.max_held = to_size(max_held),
+                                 .reconnect = reconnect,
+                                 .memory = to_memory(memory),
+                                 .gpu = gpu,
+                                 .on_event = to_event_handler(on_event)})} {}
+
+  nb::tuple receive(seconds timeout, nb::handle stream) {
+    const stream_choice chosen = to_stream(stream, stream_);
+    return make(wait_for_next(*source_, timeout), chosen);
+  }
+
+  nb::object latest(nb::handle stream) {
+    const stream_choice chosen = to_stream(stream, stream_);
+    auto taken = poll_for_next(*source_, may_copy_);
+    if (!taken) return nb::none();
+    return make(std::move(*taken), chosen);
+  }
+
+  void close() { close_source(*source_); }
+  [[nodiscard]] int fileno() const { return source_->fd(); }
+  [[nodiscard]] nb::object statistics() const { return to_python(source_->statistics()); }
+
+ private:
+  nb::tuple make(std::vector<frame<any_memory>> taken, const stream_choice& stream) {
+    nb::list frames;
+    for (std::size_t i = 0; i < taken.size(); ++i) {
+      frames.append(makers_[i].make(std::move(taken[i]), stream));
+    }
+    return nb::tuple{frames};
+  }
+
+  stream_choice stream_;
+  std::vector<frame_maker> makers_;
+  bool may_copy_;
+  std::shared_ptr<synchronizer<any_memory>> source_;
 };
 
 }  // namespace
@@ -91,6 +154,19 @@ void bind_subscriber(nb::module_& module) {
       .def_prop_ro("path", [](self_type self) { return self->path(); })
       .def_prop_ro("state", [](self_type self) { return to_string(self->state()); })
       .def_prop_ro("layout", [](self_type self) { return self->layout(); });
+
+  nb::class_<python_synchronizer>(module, "Synchronizer")
+      .def(nb::init<const std::vector<std::string>&, std::int64_t, std::int64_t, bool,
+                    const std::optional<std::string>&, int, nb::handle, nb::handle>(),
+           "names"_a, "tolerance_ns"_a, "max_held"_a, "reconnect"_a, "memory"_a.none(), "gpu"_a,
+           "stream"_a.none(), "on_event"_a.none())
+      .def("receive", &python_synchronizer::receive, "timeout"_a = nb::none(), nb::kw_only(),
+           "stream"_a = nb::none(), "Wait for the newest complete set of frames.")
+      .def("latest", &python_synchronizer::latest, nb::kw_only(), "stream"_a = nb::none(),
+           "The newest complete set, or None if there is none. Never blocks.")
+      .def("close", &python_synchronizer::close)
+      .def("fileno", &python_synchronizer::fileno)
+      .def("statistics", &python_synchronizer::statistics);
 
   module.def("list_streams", [] { return without_gil(list_streams); });
   module.def("inspect", [](const std::string& name, seconds timeout) {

@@ -11,7 +11,7 @@
 namespace sensing_ipc::python {
 namespace {
 
-constexpr std::array<std::pair<errc, const char*>, 19> exception_names{{
+constexpr auto exception_names = std::to_array<std::pair<errc, const char*>>({
     {errc::invalid_argument, "InvalidArgument"},
     {errc::closed, "Closed"},
     {errc::end_of_stream, "EndOfStream"},
@@ -31,7 +31,10 @@ constexpr std::array<std::pair<errc, const char*>, 19> exception_names{{
     {errc::cuda_unavailable, "CudaUnavailable"},
     {errc::cuda_error, "CudaError"},
     {errc::forked, "Forked"},
-}};
+    {errc::clock_mismatch, "ClockMismatch"},
+    {errc::context_busy, "ContextBusy"},
+    {errc::context_failed, "ContextFailed"},
+});
 
 // Names and paths come from other processes, and need not be UTF-8.
 nb::object text(std::string_view bytes) {
@@ -106,6 +109,15 @@ nb::object to_python(const subscriber_statistics& counts) {
                 copies(counts.staged), copies(counts.downloads));
 }
 
+nb::object to_python(const synchronizer_statistics& counts) {
+  nb::list streams;
+  for (const auto& each : counts.streams) {
+    streams.append(record("SynchronizedStream", text(each.path), to_string(each.state), each.depth,
+                          each.waiting, each.unmatched, each.dropped));
+  }
+  return record("SynchronizerStatistics", counts.sets, nb::tuple{streams});
+}
+
 std::optional<memory_kind> to_memory(const std::optional<std::string>& name) {
   if (!name || ::strcasecmp(name->c_str(), "auto") == 0) return std::nullopt;
   return parse<memory_kind>(*name);
@@ -123,12 +135,7 @@ metadata_type to_metadata_type(nb::handle type) {
 event_handler to_event_handler(nb::handle callback) {
   if (callback.is_none()) return {};
   return [callback = share(callback)](const event& news) {
-    if (Py_IsInitialized() == 0) return;
-    park_at_shutdown([&] {
-      const PyGILState_STATE before = PyGILState_Ensure();
-      deliver(callback.get(), news);
-      PyGILState_Release(before);
-    });
+    if (Py_IsInitialized() != 0) with_gil([&] { deliver(callback.get(), news); });
   };
 }
 

@@ -1,0 +1,210 @@
+"""Times frames from one Python process to another, beside iceoryx2 and torch.multiprocessing.
+
+Time runs from the publish call for a finished frame until the consumer has it in hand (p50, p99),
+and until it is usable: its first bytes are read on the host, or a first kernel over it is done.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import itertools
+import json
+import math
+import multiprocessing
+import os
+import re
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import sensing_ipc as si
+from contenders import ENDS, Trial
+
+FULL_HD_BYTES = 1920 * 1080 * 4
+queue: Any = None  # Between the two workers.
+
+
+@dataclass
+class Row:
+    """One line of the table, and what its trials measured, in microseconds."""
+
+    case: str
+    input: str
+    contender: str
+    options: str
+    ends: str
+    size: int
+    rate: int
+    waiting: str
+    named_stream: bool = False
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    dropped: int = 0
+
+    def obstacle(self) -> str | None:
+        """Why this machine cannot run it."""
+        needs = {"iceoryx2": "iceoryx2", "cuda": "torch", "torch": "torch"}.get(self.ends)
+        if needs and not importlib.util.find_spec(needs):
+            return f"{needs} is not installed"
+        return si.cuda_problem() if needs == "torch" else None
+
+
+def all_rows() -> list[Row]:
+    rows = []
+    for label, size in (("64 B", 64), ("1080p RGBA", FULL_HD_BYTES)):
+        where = ("Python, host, polling", f"{label} at 1000 Hz")
+        rows += [
+            Row(*where, "sensing_ipc", "latest() in a loop", "host", size, 1000, "latest"),
+            Row(*where, "sensing_ipc", "receive(), wait=poll", "host", size, 1000, "poll"),
+            Row(*where, "iceoryx2", "receive() in a loop", "iceoryx2", size, 1000, "latest"),
+        ]
+    where = ("Python, host, waiting", "64 B at 120 Hz")
+    rows += [
+        Row(*where, "sensing_ipc", "receive()", "host", 64, 120, "adaptive"),
+        Row(*where, "sensing_ipc", "asyncio", "host", 64, 120, "asyncio"),
+        Row(*where, "sensing_ipc", "receive(), wait=sleep", "host", 64, 120, "sleep"),
+        Row(*where, "iceoryx2", "event listener", "iceoryx2", 64, 120, "sleep"),
+    ]
+    where = ("Python, GPU", "1080p RGBA at 120 Hz")
+    for options, waiting, named in (
+        ("receive()", "adaptive", False),
+        ("receive(), stream named", "adaptive", True),
+        ("asyncio, stream named", "asyncio", True),
+        ("wait=poll", "poll", False),
+        ("wait=poll, stream named", "poll", True),
+    ):
+        rows.append(Row(*where, "sensing_ipc", options, "cuda", 0, 120, waiting, named))
+    return [*rows, Row(*where, "torch.multiprocessing", "Queue", "torch", 0, 120, "sleep")]
+
+
+def start_worker(shared: Any) -> None:
+    global queue
+    queue = shared
+
+
+def produce(row: Row, name: str, frames: int) -> list[tuple[int, int]]:
+    """When each publish call began and ended."""
+    times = []
+    with ENDS[row.ends][0](Trial(name, row.size, row.waiting, row.named_stream, queue)) as prepare:
+        start = time.monotonic()
+        for number in range(1, frames + 1):
+            time.sleep(max(start + number / row.rate - time.monotonic(), 0))
+            send = prepare(number)
+            began = time.monotonic_ns()
+            send()
+            times.append((began, time.monotonic_ns()))
+        time.sleep(0.05)  # Tearing down would disturb the last frames.
+    return times
+
+
+def consume(row: Row, name: str, frames: int) -> tuple[dict[int, tuple[int, int]], float]:
+    """When each frame was in hand and usable, and the share of a core that it took."""
+    times: dict[int, tuple[int, int]] = {}
+    began = (0.0, 0.0)
+
+    def sink(number: int, in_hand: int, usable: int) -> bool:
+        nonlocal began
+        if not next(reversed(times), 0) < number <= frames:
+            raise RuntimeError(f"{row.contender} delivered a wrong frame")
+        times[number] = (in_hand, usable)
+        if len(times) == 1:
+            began = (time.process_time(), time.monotonic())
+        return number == frames
+
+    ENDS[row.ends][1](Trial(name, row.size, row.waiting, row.named_stream, queue), sink)
+    return times, (time.process_time() - began[0]) / (time.monotonic() - began[1])
+
+
+def percentile(values: list[float], percent: float) -> float:
+    return sorted(values)[max(math.ceil(percent / 100 * len(values)), 1) - 1]
+
+
+def measure(rows: list[Row], rounds: int, seconds: float, warm_up: int) -> None:
+    """The contenders take turns, in an order that is reversed from round to round."""
+    context = multiprocessing.get_context("spawn")
+    setup = (1, context, start_worker, (context.Queue(),))
+    names = (f"latency-{os.getpid()}-{number}" for number in itertools.count())
+    with ProcessPoolExecutor(*setup) as producer, ProcessPoolExecutor(*setup) as consumer:
+        for turn in range(rounds):
+            for row in rows[:: -1 if turn % 2 else 1]:
+                task = (row, next(names), warm_up + math.ceil(seconds * row.rate))
+                sending, receiving = (
+                    producer.submit(produce, *task),
+                    consumer.submit(consume, *task),
+                )
+                sent, (arrived, cpu) = sending.result(), receiving.result()
+                timed = [(*sent[n - 1], *times) for n, times in arrived.items() if n > warm_up]
+                found = {
+                    name: [(times[index] - times[0]) / 1e3 for times in timed]
+                    for index, name in enumerate(("publish", "in_hand", "usable"), 1)
+                }
+                found["round"], found["cpu"] = [percentile(found["in_hand"], 50)], [100 * cpu]
+                for name, values in found.items():
+                    row.samples.setdefault(name, []).extend(values)
+                row.dropped += len(sent) - len(arrived)
+
+
+def describe(row: Row) -> dict[str, Any]:
+    """In the shape of the C++ benchmark's rows."""
+    line = {key: getattr(row, key) for key in ("case", "input", "contender", "options")}
+    if not row.samples:
+        return {**line, "skipped": row.obstacle()}
+    in_hand = row.samples["in_hand"]
+    return {
+        **line,
+        "p50_us": percentile(in_hand, 50),
+        "p99_us": percentile(in_hand, 99),
+        "max_us": max(in_hand),
+        "round_p50_us": row.samples["round"],
+        "percentiles_us": [percentile(in_hand, percent) for percent in range(101)],
+        "publish_us": percentile(row.samples["publish"], 50),
+        "timed": len(in_hand),
+        "verified": len(in_hand),
+        "dropped": row.dropped,
+        "usable_p50_us": percentile(row.samples["usable"], 50),
+        "usable_p99_us": percentile(row.samples["usable"], 99),
+        "subscriber_cpu_percent": percentile(row.samples["cpu"], 50),
+    }
+
+
+def print_table(lines: list[dict[str, Any]]) -> None:
+    keys = ["p50_us", "p99_us", "usable_p50_us", "usable_p99_us", "publish_us"]
+    keys += ["subscriber_cpu_percent", "dropped"]
+    titles = ["p50", "p99", "usable", "p99", "publish", "sub %", "dropped"]
+    for heading, group in itertools.groupby(lines, lambda line: f"{line['case']}: {line['input']}"):
+        print(f"\n{heading:<50}" + "".join(f"{title:>9}" for title in titles) + "   spread")
+        for line in group:
+            print(f"  {line['contender']} ({line['options']})".ljust(50), end="")
+            if "skipped" in line:
+                print("skipped:", line["skipped"])
+            else:
+                spread = f"   {min(line['round_p50_us']):.2f}-{max(line['round_p50_us']):.2f}"
+                print("".join(f"{line[key]:9.2f}" for key in keys) + spread)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--case", default="", help="a pattern that picks cases")
+    parser.add_argument("--input", default="", help="a pattern that picks inputs")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1.0, help="of each trial")
+    parser.add_argument("--quick", action="store_true", help="a few frames, to see that it runs")
+    parser.add_argument("--json", type=Path, help="also write the rows here")
+    asked = parser.parse_args()
+
+    rows = [row for row in all_rows() if re.search(asked.case, row.case, re.IGNORECASE)]
+    rows = [row for row in rows if re.search(asked.input, row.input, re.IGNORECASE)]
+    with tempfile.TemporaryDirectory() as os.environ["SENSING_IPC_DIR"]:
+        plan = (1, 0.02, 2) if asked.quick else (asked.rounds, asked.seconds, 32)
+        measure([row for row in rows if not row.obstacle()], *plan)
+    lines = list(map(describe, rows))
+    print_table(lines)
+    if asked.json:
+        asked.json.write_text(json.dumps({"rows": lines}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Event cameras: packets on a stream, and stacked histograms of their events."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import _core, _endpoint
+from ._core import Frame
+from ._cuda import Stream
+from ._errors import InvalidArgument
+from ._metadata import MetadataType
+from ._publisher import Publisher
+
+
+def stacked_histogram(
+    t: Any,
+    x: Any,
+    y: Any,
+    p: Any,
+    window_ends: Any,
+    *,
+    size: tuple[int, int],
+    window: int = 50_000,
+    bins: int = 10,
+    cutoff: int = 10,
+    downsample: int = 1,
+    out: Any = None,
+    stream: Stream | None = None,
+) -> Any:
+    """The histograms of the windows that end at `window_ends`, made where the events are.
+
+    The columns are of any integer types, with times in microseconds. `size` is the sensor's width
+    and height. The result is uint8[windows, 2 * bins, height // downsample, width // downsample]:
+    `out`, or else a NumPy array in host memory and an Array in CUDA memory.
+    """
+    options = _core.HistogramOptions(size, window, bins, cutoff, downsample)
+    ends = np.atleast_1d(window_ends.tolist() if hasattr(window_ends, "tolist") else window_ends)
+    if ends.ndim != 1 or (ends.size and ends.dtype.kind != "i"):
+        raise InvalidArgument("window_ends must be a list of 64-bit integers, in microseconds")
+    return _core.stacked_histogram(*_columns(t, x, y, p), ends.tolist(), options, out, stream)
+
+
+class EventPublisher(Publisher):
+    """Publishes packets of up to `capacity` events in host memory. It takes Publisher's options."""
+
+    def __init__(self, name: _endpoint.StreamName, capacity: int, **options: Any) -> None:
+        layout = _core.event_packet_layout(capacity)
+        metadata = MetadataType(*_core.event_packet_metadata())
+        super().__init__(name, layout, memory="host", metadata=metadata, **options)
+
+    def publish_events(
+        self,
+        t: Any,
+        x: Any,
+        y: Any,
+        p: Any,
+        *,
+        start_us: int,
+        end_us: int,
+        capture_time_ns: int | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Publish all events from `start_us` to `end_us`, and return the packet's sequence."""
+        with self.loan(timeout) as loan:
+            rows = _core.pack_events(loan, *_columns(t, x, y, p), start_us, end_us)
+            span = (start_us, end_us)
+            return loan.publish(rows=rows, metadata=span, capture_time_ns=capture_time_ns)
+
+
+def unpack_events(packet: Frame) -> tuple[np.ndarray[Any, Any], ...]:
+    """The columns t, x, y and p of a packet, as new NumPy arrays."""
+    low_times, addresses = np.frombuffer(packet.tobytes(), np.uint32).reshape(-1, 2).T
+    start = int(packet.metadata["start_us"])
+    t = (low_times - np.uint32(start & 0xFFFFFFFF)).astype(np.int64) + start
+    y = (addresses >> 16 & 0x7FFF).astype(np.uint16)
+    return t, addresses.astype(np.uint16), y, (addresses >> 31).astype(np.uint8)
+
+
+class EventWindows(_core.EventWindows):
+    """Turns a stream of event packets into one stacked histogram for each whole window.
+
+    `push` each packet, then `write_next` while `ready`. It is for one thread at a time.
+
+    Args:
+        size, window, bins, cutoff, downsample: As for `stacked_histogram`.
+        stride: Windows end at its multiples. By default, the window's length.
+        memory: Of the packets and the histograms: "host" or "cuda".
+        gpu: The CUDA ordinal.
+        stream: Queue the work there. By default each call's work is done when it returns.
+        max_events: The most that may wait for their window.
+    """
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        *,
+        window: int = 50_000,
+        bins: int = 10,
+        cutoff: int = 10,
+        downsample: int = 1,
+        stride: int = 0,
+        memory: str = "host",
+        gpu: int = 0,
+        stream: Stream | None = None,
+        max_events: int = 1 << 26,
+    ) -> None:
+        histogram = _core.HistogramOptions(size, window, bins, cutoff, downsample)
+        super().__init__(histogram, stride, memory, gpu, stream, max_events)
+
+
+def _columns(t: Any, x: Any, y: Any, p: Any) -> tuple[Any, Any, Any, Any]:
+    def column(given: Any) -> Any:
+        if isinstance(given, list | tuple | range):
+            return np.array(given, None if given else np.int64)
+        return given
+
+    return column(t), column(x), column(y), column(p)

@@ -1,0 +1,84 @@
+"""Receiving several streams in step."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Iterable
+from typing import NoReturn
+
+from . import _core, _endpoint, _exit, _receiving
+from ._core import Frame
+from ._cuda import Stream
+
+
+class Synchronizer(_core.Synchronizer):
+    """Receives a tuple with one frame from each stream, whose capture times agree.
+
+    It pairs by time alone, gives the newest complete set, and releases and counts the frames that
+    it passes over. It is used as a Subscriber is. Streams on different clocks raise ClockMismatch.
+
+    Args:
+        names: The streams, in the order of each tuple.
+        tolerance_ns: How far apart the capture times in a set may be.
+        max_held: How many sets may be alive at once.
+        reconnect, memory, gpu, stream, on_event: As for a Subscriber.
+    """
+
+    def __init__(
+        self,
+        names: Iterable[_endpoint.StreamName],
+        tolerance_ns: int,
+        *,
+        max_held: int = 2,
+        reconnect: bool = True,
+        memory: str | None = None,
+        gpu: int = 0,
+        stream: Stream | None = None,
+        on_event: _endpoint.EventHandler | None = None,
+    ) -> None:
+        if isinstance(names, str):
+            raise TypeError(f"names is a list of streams, such as [{names!r}, ...]")
+        super().__init__(
+            names=[os.fspath(name) for name in names],
+            tolerance_ns=int(tolerance_ns),
+            max_held=max_held,
+            reconnect=reconnect,
+            memory=memory,
+            gpu=gpu,
+            stream=stream,
+            on_event=_endpoint.weak_handler(self, on_event),
+        )
+        _exit.close_at_exit(self)
+
+    async def async_receive(
+        self, timeout: float | None = None, *, stream: Stream | None = None
+    ) -> tuple[Frame, ...]:
+        """`receive` for asyncio. If it is cancelled, it has taken no set."""
+        return await _receiving.receive(self, timeout, stream)
+
+    def __iter__(self) -> Synchronizer:
+        return self
+
+    def __next__(self) -> tuple[Frame, ...]:
+        return _receiving.step(self)
+
+    def __aiter__(self) -> Synchronizer:
+        return self
+
+    def __anext__(self) -> Awaitable[tuple[Frame, ...]]:
+        return _receiving.async_step(self)
+
+    def __enter__(self) -> Synchronizer:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Synchronizer:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        _endpoint.refuse_pickling(self)

@@ -1,0 +1,156 @@
+#include "sensing_ipc/compute/convert.hpp"
+
+#include <fmt/core.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/variant.h>
+
+#include "module.hpp"
+#include "operand.hpp"
+
+namespace sensing_ipc::python {
+namespace {
+
+using maybe_name = std::optional<std::string>;
+using dimensions = std::pair<std::int64_t, std::int64_t>;  // Width and height.
+using levels = std::variant<double, std::array<double, 3>>;
+
+per_channel to_per_channel(const levels& given) {
+  if (const double* all = std::get_if<double>(&given)) return *all;
+  const auto [first, second, third] = std::get<1>(given);
+  return {first, second, third};
+}
+
+pixel_format usual_format(const strided& extent) {
+  const std::int64_t channels = extent.rank == 2 ? 1 : extent.shape[2];
+  if (extent.type == dtype::uint16 && channels == 1) return pixel_format::gray16;
+  if (extent.type == dtype::uint8 && channels == 1) return pixel_format::gray8;
+  if (extent.type == dtype::uint8 && channels == 3) return pixel_format::rgb8;
+  if (extent.type == dtype::uint8 && channels == 4) return pixel_format::rgba8;
+  refuse(
+      fmt::format("an image is H x W of uint8 or uint16, or H x W x 3 or 4 of uint8, unless its "
+                  "format is named. This is {}",
+                  to_string(tensor_like(extent))));
+}
+
+// The image that an array holds: in `format`, or in the one that its shape suggests.
+layout image_in(const operand& argument, pixel_format format) {
+  if (const array* ours = argument.described(); ours != nullptr && ours->layout().is_image()) {
+    if (format == pixel_format::none || format == ours->layout().format) return ours->layout();
+    refuse(
+        fmt::format("the array is {}, and not {}", to_string(ours->layout()), to_string(format)));
+  }
+  const strided extent = argument.shape();
+  if (extent.rank != 2 && extent.rank != 3) {
+    refuse(fmt::format("an image has 2 or 3 dimensions, and this has {}", extent.rank));
+  }
+  if (format == pixel_format::none) format = usual_format(extent);
+  const bool stacked = image(format, 1, 1).plane_count() > 1 && !argument.listed();
+  return image(format, to_size(extent.shape[1]),
+               to_size(stacked ? extent.shape[0] / 3 * 2 : extent.shape[0]));
+}
+
+// What the caller asks of the result. `out=` may have settled any of it already.
+struct request {
+  pixel_format format;
+  std::optional<dimensions> size;
+  std::optional<dtype> type;
+  std::optional<tensor_order> order;
+
+  [[nodiscard]] bool is_image(dtype element) const {
+    return element == dtype::uint8 && order != tensor_order::chw;
+  }
+
+  [[nodiscard]] layout make(const layout& source, const convert_options& options) const {
+    const auto& crop = options.crop;
+    const auto [width, height] = size.value_or(crop ? dimensions{crop->width, crop->height}
+                                                    : dimensions{source.width, source.height});
+    const layout picture = image(format == pixel_format::none ? pixel_format::rgb8 : format,
+                                 to_size(width), to_size(height));
+    const bool normalised =
+        options.mean != 0.0 || options.stddev != 1.0 || options.scale != convert_options{}.scale;
+    const dtype element = type.value_or(normalised ? dtype::float32 : dtype::uint8);
+    if (is_image(element)) return picture;
+    const std::uint64_t channels = picture.plane(0).channels;
+    return options.order == tensor_order::chw
+               ? tensor({channels, picture.height, picture.width}, element)
+               : tensor({picture.height, picture.width, channels}, element);
+  }
+
+  [[nodiscard]] layout of(const operand& out) const {
+    const array* ours = out.described();
+    const bool picture = ours != nullptr ? ours->layout().is_image()
+                                         : out.shape().rank < 4 && is_image(out.shape().type);
+    const layout found = picture ? image_in(out, format) : tensor_like(out.shape());
+    require_agreement(found);
+    return found;
+  }
+
+ private:
+  void require_agreement(const layout& found) const {
+    const std::size_t last = std::max(found.rank - (order == tensor_order::hwc ? 2 : 1), 1);
+    const dimensions has = found.is_image() ? dimensions(found.width, found.height)
+                                            : dimensions(found.shape[last], found.shape[last - 1]);
+    if (size.value_or(has) == has && type.value_or(found.type) == found.type &&
+        (!found.is_image() || order != tensor_order::chw)) {
+      return;
+    }
+    refuse("size, dtype or order disagrees with out, which is " + to_string(found));
+  }
+};
+
+nb::tuple convert_array(nb::handle source, const maybe_name& format, std::optional<dimensions> size,
+                        nb::handle type, const maybe_name& order,
+                        std::optional<std::array<std::uint32_t, 4>> crop, double scale,
+                        const levels& mean, const levels& stddev,
+                        const std::variant<std::monostate, std::string, layout>& source_format,
+                        std::uint32_t source_bits, nb::handle out, nb::handle stream,
+                        std::optional<std::uint8_t> border) {
+  const request wanted{format ? parse<pixel_format>(*format) : pixel_format::none, size,
+                       type.is_none() ? std::nullopt : std::optional{to_dtype(type)},
+                       order ? std::optional{parse<tensor_order>(*order)} : std::nullopt};
+  convert_options options{.resize = border ? resize_mode::letterbox : resize_mode::stretch,
+                          .fill = border.value_or(0),
+                          .source_bits = source_bits,
+                          .channels = wanted.format,
+                          .order = wanted.order.value_or(tensor_order::chw),
+                          .scale = scale,
+                          .mean = to_per_channel(mean),
+                          .stddev = to_per_channel(stddev)};
+  if (crop) options.crop = {(*crop)[0], (*crop)[1], (*crop)[2], (*crop)[3]};
+
+  const stream_choice chosen = stream_for(stream, {source, out});
+  operand from{source, chosen};
+  const auto* named = std::get_if<std::string>(&source_format);
+  const auto* given = std::get_if<layout>(&source_format);
+  const layout input =
+      given != nullptr
+          ? *given
+          : image_in(from, named != nullptr ? parse<pixel_format>(*named) : pixel_format::none);
+
+  std::optional<array> made;
+  if (out.is_none()) {
+    const layout output = wanted.make(input, options);
+    made = array::allocate(output, output.plane(0).rows, from.gpu(), chosen);
+  }
+  operand to = made ? operand{*made} : operand{out, chosen, operand::role::destination};
+  call converting{from.gpu(), chosen};
+  const view<any_memory> in = converting.use(from, input);
+  const view<any_memory> result = converting.use(to, made ? made->layout() : wanted.of(to));
+  image_transform placed;
+  converting.run(in.layout().size_bytes() + result.layout().size_bytes(),
+                 [&] { placed = convert(in, result, options, converting.stream().handle); });
+  return nb::make_tuple(made ? to_result(*made) : nb::borrow(out), placed.scale_x, placed.scale_y,
+                        placed.offset_x, placed.offset_y);
+}
+
+}  // namespace
+
+void bind_convert(nb::module_& module) {
+  module.def("convert", convert_array, "source"_a, "format"_a = nb::none(), nb::kw_only(),
+             "size"_a = nb::none(), "dtype"_a = nb::none(), "order"_a = nb::none(),
+             "crop"_a = nb::none(), "scale"_a = convert_options{}.scale, "mean"_a = 0.0,
+             "std"_a = 1.0, "source_format"_a = nb::none(), "source_bits"_a = 16,
+             "out"_a = nb::none(), "stream"_a = nb::none(), "border"_a = nb::none());
+}
+
+}  // namespace sensing_ipc::python

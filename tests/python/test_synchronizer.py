@@ -1,0 +1,58 @@
+"""Synchronizer. Its matching has its own tests in C++."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+import sensing_ipc as si
+from support import GRAY, PATIENCE, gray, values
+
+
+@contextlib.contextmanager
+def rig(memory="host", right_clock="monotonic", **options):
+    with (
+        si.Publisher("left", GRAY, memory=memory) as left,
+        si.Publisher("right", GRAY, memory="host", clock=right_clock, metadata="int32") as right,
+        si.Synchronizer(["left", "right"], tolerance_ns=2_000_000, **options) as pairs,
+    ):
+        left.wait_for_subscribers(1, PATIENCE)
+        right.wait_for_subscribers(1, PATIENCE)
+        yield left, right, pairs
+
+
+def test_it_pairs_by_time_and_counts_the_rest(memory):
+    with rig(memory) as (left, right, pairs):
+        left.publish(gray(1), capture_time_ns=10_000_000)
+        left.publish(gray(2), capture_time_ns=20_000_000)
+        assert pairs.latest() is None
+        with pytest.raises(TimeoutError, match="unmatched"):
+            pairs.receive(0.01)
+        right.publish(gray(3), capture_time_ns=21_000_000, metadata=5)
+        pair = pairs.receive(PATIENCE)
+        assert isinstance(pair, tuple)
+        assert [(each.sequence, values(each)[0, 0]) for each in pair] == [(2, 2), (1, 3)]
+        assert [each.metadata for each in pair] == [None, 5]
+        counts = pairs.statistics()
+        assert (counts.sets, [each.unmatched for each in counts.streams]) == (1, [1, 0])
+
+
+def test_it_iterates_in_asyncio_until_a_stream_ends():
+    async def main(left, right, pairs):
+        left.publish(gray(1), capture_time_ns=1)
+        right.publish(gray(1), capture_time_ns=1)
+        asyncio.get_running_loop().call_later(0.02, right.close)
+        return [pair[0].capture_time_ns async for pair in pairs]
+
+    with rig(reconnect=False) as parts:
+        assert asyncio.run(asyncio.wait_for(main(*parts), PATIENCE)) == [1]
+
+
+def test_different_clocks_and_a_lone_name_are_refused():
+    with rig(right_clock="realtime") as (left, right, pairs):
+        left.publish(gray(1))
+        right.publish(gray(1))
+        with pytest.raises(si.ClockMismatch):
+            pairs.receive(PATIENCE)
+    with pytest.raises(TypeError, match="list of streams"):
+        si.Synchronizer("left", 1)
