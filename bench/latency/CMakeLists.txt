@@ -18,7 +18,7 @@ function(bench_latency_optional name found)
 endfunction()
 
 bench_latency_optional(GPU "${SENSING_IPC_HAS_KERNELS}"
-  SOURCES gpu/to_rgba.cpp gpu/work.cu contenders/cuda_baselines.cpp
+  SOURCES gpu/to_rgba.cpp gpu/work.cu contenders/camera_viz.cpp contenders/cuda_baselines.cpp
   LIBRARIES sensing_ipc::kernels)
 
 option(SENSING_IPC_BENCH_PEERS "Time iceoryx, ZeroMQ and GStreamer too, which must be installed" OFF)

@@ -19,6 +19,8 @@ struct library_settings {
   std::uint32_t depth = 0;  ///< Also `max_held` and `max_unfinished`; 0 for their defaults.
   nanoseconds prime_ahead{0};
   bool reconfigures = false;  ///< Before each loan.
+ bool restarts = false; ///< Likewise.
+ bool rgba_1080p = false; ///< The frames are images, and not rows of bytes.
 };
 
 /// This library.
@@ -38,6 +40,9 @@ contender synchronize_send(waiting how);
 
 /// Records an interprocess event, which the consumer's stream waits for, and sends the number.
 contender ipc_events(waiting how);
+
+/// This library's publisher, and a viewer that speaks the camera_viz protocol.
+contender camera_viz_viewer();
 
 /// Each end's stream writes a word that the other's CPU polls.
 contender bare_fences();

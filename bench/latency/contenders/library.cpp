@@ -28,13 +28,12 @@ std::string path_of(const wiring& wires, std::size_t stream) {
 class library_sender final : public sender {
  public:
   library_sender(const wiring& wires, const library_settings& settings)
-      : load_{wires.load}, reconfigures_{settings.reconfigures} {
-    si::publisher_options options{.memory = load_.memory, .wait = settings.wait};
-    options.prime_ahead = settings.prime_ahead;
-    options.allow_lossless = settings.delivery == si::delivery::lossless;
-    if (settings.depth != 0) options.max_unfinished = settings.depth;
+      : load_{wires.load}, settings_{settings}, options_{.memory = load_.memory, .wait = settings.wait} {
+    options_.prime_ahead = settings.prime_ahead;
+    options_.allow_lossless = settings.delivery == si::delivery::lossless;
+    if (settings.depth != 0) options_.max_unfinished = settings.depth;
     for (std::size_t i = 0; i < load_.streams; ++i) {
-      publishers_.emplace_back(path_of(wires, i), layout_of(1), options);
+      publishers_.emplace_back(path_of(wires, i), layout_of(1), options_);
     }
   }
 
@@ -44,7 +43,11 @@ class library_sender final : public sender {
 
   std::byte* loan() override {
     publisher& next = publishers_[turn_];
-    if (reconfigures_) next.reconfigure(layout_of(3 - next.layout().shape[0]));
+    if (settings_.reconfigures) next.reconfigure(layout_of(3 - next.layout().shape[0]));
+    if (settings_.restarts) {
+      next.close();
+      next = publisher{next.path(), layout_of(1), options_};
+    }
     loan_ = next.loan();
     return loan_.view(stream_).data();
   }
@@ -63,11 +66,13 @@ class library_sender final : public sender {
 
  private:
   [[nodiscard]] si::layout layout_of(std::uint64_t rows) const {
-    return si::tensor({rows, load_.bytes / rows}, si::dtype::uint8);
+    if (settings_.rgba_1080p) return si::image(si::pixel_format::rgba8, 1920, 1080);
+ return si::tensor({rows, load_.bytes / rows}, si::dtype::uint8);
   }
 
   workload load_;
-  bool reconfigures_;
+  library_settings settings_;
+ si::publisher_options options_;
   si::cuda_stream stream_ = stream_for(load_);
   std::vector<publisher> publishers_;
   std::size_t turn_ = 0;
@@ -77,7 +82,7 @@ class library_sender final : public sender {
 class library_receiver final : public receiver {
  public:
   library_receiver(const wiring& wires, const library_settings& settings)
-      : call_{settings.call}, streams_{wires.load.streams}, stream_{stream_for(wires.load)} {
+      : call_{settings.call}, restarts_{settings.restarts}, streams_{wires.load.streams}, stream_{stream_for(wires.load)} {
     si::subscriber_options options{.delivery = settings.delivery, .wait = settings.wait};
     if (settings.depth != 0) options.depth = options.max_held = settings.depth;
     for (std::size_t i = 0; i < streams_; ++i) {
@@ -103,8 +108,9 @@ class library_receiver final : public receiver {
 
  private:
   [[nodiscard]] bool show(const subscriber::frame_type& frame, std::size_t stream,
-                          const visitor& visit) const {
-    return visit(((frame.sequence() - 1) * streams_) + stream + 1, frame.view(stream_).data());
+                          const visitor& visit) {
+ const std::uint64_t sequence = restarts_ ? ++received_ : frame.sequence();
+ return visit(((sequence - 1) * streams_) + stream + 1, frame.view(stream_).data());
   }
 
   asio::awaitable<void> follow(std::size_t stream, const visitor* visit) {
@@ -126,6 +132,8 @@ class library_receiver final : public receiver {
   }
 
   call call_;
+ bool restarts_;
+ std::uint64_t received_ = 0;
   std::size_t streams_;
   si::cuda_stream stream_;
   asio::io_context context_{1};

@@ -13,6 +13,7 @@
 #include "sensing_ipc/connection/address.hpp"
 #include "sensing_ipc/options.hpp"
 #include "sensing_ipc/posix/fork.hpp"
+#include "sensing_ipc/posix/worker.hpp"
 
 namespace sensing_ipc::detail {
 
@@ -31,7 +32,9 @@ decltype(auto) naming(std::string_view stream, Action action) {
 class stream_context {
  public:
   stream_context(std::string_view stream, event_handler handler)
-      : where_{stream}, handler_{std::move(handler)} {}
+      : where_{stream}, handler_{std::move(handler)} {
+    start_cleaning();
+  }
 
   [[nodiscard]] const address& where() const { return where_; }
   [[nodiscard]] bool inherited() const { return made_.inherited(); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -129,6 +131,16 @@ void discard(Resource resource, Unused unused) {
 template <class Resource>
 void discard(Resource resource) {
   discard(std::move(resource), [] { return true; });
+}
+
+/// Starts the clean-up thread now, so that it inherits no capture thread's core later. As a batch
+/// thread it preempts nobody when it wakes, and it has no real-time priority.
+inline void start_cleaning() {
+  worker::of<cleaning>().add([] {
+    const sched_param none{};
+    ::sched_setscheduler(0, SCHED_BATCH, &none);
+    return true;
+  });
 }
 
 }  // namespace sensing_ipc::detail
