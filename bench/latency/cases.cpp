@@ -147,7 +147,8 @@ void add_setup(table& out, const std::string& topic, si::memory_kind memory) {
   out.input("reconfigure, to the next 1080p NV12 frame",
             {.memory = memory, .bytes = nv12_1080p, .content = held, .times_loan = true});
   out.add(library({.reconfigures = true}));
-  out.input("a restarted publisher's first 1080p NV12 frame", {.memory = memory, .bytes = nv12_1080p, .content = held});
+  out.input("a restarted publisher's first 1080p NV12 frame",
+            {.memory = memory, .bytes = nv12_1080p, .content = held});
   out.add(library({.restarts = true}));
 }
 
@@ -194,7 +195,9 @@ void add_gpu_latency(table& out) {
 
   out.begin("gpu-camera-viz", 0.5);
   for (const content made : {content::whole, content::uploaded}) {
-    out.input(made == content::whole ? "1080p RGBA from a kernel, 120 Hz" : "1080p RGBA uploaded, 120 Hz", at_120_hz(rgba_1080p, made));
+    out.input(
+        made == content::whole ? "1080p RGBA from a kernel, 120 Hz" : "1080p RGBA uploaded, 120 Hz",
+        at_120_hz(rgba_1080p, made));
     out.add({camera_viz_viewer(), copy_synchronize_send(sleeping)});
   }
 

@@ -19,8 +19,8 @@ struct library_settings {
   std::uint32_t depth = 0;  ///< Also `max_held` and `max_unfinished`; 0 for their defaults.
   nanoseconds prime_ahead{0};
   bool reconfigures = false;  ///< Before each loan.
- bool restarts = false; ///< Likewise.
- bool rgba_1080p = false; ///< The frames are images, and not rows of bytes.
+  bool restarts = false;      ///< Likewise.
+  bool rgba_1080p = false;    ///< The frames are images, and not rows of bytes.
 };
 
 /// This library.

@@ -28,7 +28,9 @@ std::string path_of(const wiring& wires, std::size_t stream) {
 class library_sender final : public sender {
  public:
   library_sender(const wiring& wires, const library_settings& settings)
-      : load_{wires.load}, settings_{settings}, options_{.memory = load_.memory, .wait = settings.wait} {
+      : load_{wires.load},
+        settings_{settings},
+        options_{.memory = load_.memory, .wait = settings.wait} {
     options_.prime_ahead = settings.prime_ahead;
     options_.allow_lossless = settings.delivery == si::delivery::lossless;
     if (settings.depth != 0) options_.max_unfinished = settings.depth;
@@ -45,6 +47,7 @@ class library_sender final : public sender {
     publisher& next = publishers_[turn_];
     if (settings_.reconfigures) next.reconfigure(layout_of(3 - next.layout().shape[0]));
     if (settings_.restarts) {
+      trial::unpin();  // The new threads would inherit a core that polls.
       next.close();
       next = publisher{next.path(), layout_of(1), options_};
     }
@@ -67,12 +70,12 @@ class library_sender final : public sender {
  private:
   [[nodiscard]] si::layout layout_of(std::uint64_t rows) const {
     if (settings_.rgba_1080p) return si::image(si::pixel_format::rgba8, 1920, 1080);
- return si::tensor({rows, load_.bytes / rows}, si::dtype::uint8);
+    return si::tensor({rows, load_.bytes / rows}, si::dtype::uint8);
   }
 
   workload load_;
   library_settings settings_;
- si::publisher_options options_;
+  si::publisher_options options_;
   si::cuda_stream stream_ = stream_for(load_);
   std::vector<publisher> publishers_;
   std::size_t turn_ = 0;
@@ -82,7 +85,10 @@ class library_sender final : public sender {
 class library_receiver final : public receiver {
  public:
   library_receiver(const wiring& wires, const library_settings& settings)
-      : call_{settings.call}, restarts_{settings.restarts}, streams_{wires.load.streams}, stream_{stream_for(wires.load)} {
+      : call_{settings.call},
+        restarts_{settings.restarts},
+        streams_{wires.load.streams},
+        stream_{stream_for(wires.load)} {
     si::subscriber_options options{.delivery = settings.delivery, .wait = settings.wait};
     if (settings.depth != 0) options.depth = options.max_held = settings.depth;
     for (std::size_t i = 0; i < streams_; ++i) {
@@ -109,8 +115,8 @@ class library_receiver final : public receiver {
  private:
   [[nodiscard]] bool show(const subscriber::frame_type& frame, std::size_t stream,
                           const visitor& visit) {
- const std::uint64_t sequence = restarts_ ? ++received_ : frame.sequence();
- return visit(((sequence - 1) * streams_) + stream + 1, frame.view(stream_).data());
+    const std::uint64_t sequence = restarts_ ? ++received_ : frame.sequence();
+    return visit(((sequence - 1) * streams_) + stream + 1, frame.view(stream_).data());
   }
 
   asio::awaitable<void> follow(std::size_t stream, const visitor* visit) {
@@ -132,8 +138,8 @@ class library_receiver final : public receiver {
   }
 
   call call_;
- bool restarts_;
- std::uint64_t received_ = 0;
+  bool restarts_;
+  std::uint64_t received_ = 0;
   std::size_t streams_;
   si::cuda_stream stream_;
   asio::io_context context_{1};

@@ -55,6 +55,8 @@ const std::vector<int>& usable_cores() {
 
 void trial::pin(std::size_t index) { run_on({&usable_cores()[index % usable_cores().size()], 1}); }
 
+void trial::unpin() { run_on(usable_cores()); }
+
 struct crew::orders {
   std::array<sem_t, max_roles> go;
   sem_t done;

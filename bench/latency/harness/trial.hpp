@@ -88,6 +88,7 @@ struct trial {
 
   /// Keeps the calling thread on the `index`th core of those that the benchmark may use.
   static void pin(std::size_t index);
+  static void unpin();
 };
 
 using role = std::function<void(const trial&)>;
