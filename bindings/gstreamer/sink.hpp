@@ -1,0 +1,236 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <gst/base/gstbasesink.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "buffers.hpp"
+#include "element.hpp"
+#include "loan_pool.hpp"
+
+namespace sensing_ipc::gstreamer {
+
+/// sensingipcsink. The stream exists from the first caps until the end of the stream or `stop`.
+/// All state belongs to the streaming thread.
+class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
+ public:
+  static constexpr const char* type_name = "GstSensingIpcSink";
+  static GType parent_type() { return GST_TYPE_BASE_SINK; }
+
+  static void define(GstBaseSinkClass& type) {
+    gst_element_class_set_static_metadata(&type.parent_class, "sensing_ipc sink", "Sink/Video",
+                                          "Publishes frames to other processes", "sensing_ipc");
+    define_element(
+        type, GST_PAD_SINK,
+        {choice_setting("memory", "GstSensingIpcMemory",
+                        "Where frames live; auto is CUDA where it works", memory_kind::host,
+                        "auto"),
+         number_setting("gpu-id", "CUDA ordinal", 0, G_MAXINT, 0),
+         number_setting("sensor-id", "Passed on with every frame", 0, G_MAXUINT32, 0),
+         number_setting("wait-for", "Subscribers to wait for before the first frame", 0,
+                        limits::subscribers, 0),
+         number_setting("max-loans", "Slots that upstream may hold; further buffers are copied", 0,
+                        limits::loans - 1, publisher_options{}.max_loans),
+         flag_setting("allow-lossless", "Let a lossless subscriber hold the pipeline up", true),
+         text_setting("allow-uids", "Other users to admit: numbers between commas"),
+         text_setting("allow-gids", "Groups to admit: numbers between commas"),
+         counter_property("published", "Frames published since the start"),
+         counter_property("copied", "Those of them that had to be copied")});
+    type.start = method<&sink::start>;
+    type.stop = method<&sink::stop>;
+    type.unlock = method<&sink::unlock>;
+    type.unlock_stop = method<&sink::unlock_stop>;
+    type.set_caps = method<&sink::set_caps>;
+    type.propose_allocation = method<&sink::propose_allocation>;
+    type.get_times = method<&sink::get_times>;
+    type.wait_event = method<&sink::wait_event>;
+    type.render = method<&sink::render>;
+  }
+
+  explicit sink(GstBaseSink* instance) : element{instance} {
+    gst_base_sink_set_last_sample_enabled(instance, FALSE);  // Its reference would force a copy.
+    gst_base_sink_set_processing_deadline(instance, 0);
+    const auto before_buffer = [](GstPad*, GstPadProbeInfo* probe, gpointer self) {
+      probe->ABI.abi.flow_ret = method<&sink::await_subscribers, GstFlowReturn>(self);
+      if (probe->ABI.abi.flow_ret == GST_FLOW_OK) return GST_PAD_PROBE_OK;
+      gst_mini_object_unref(GST_MINI_OBJECT_CAST(probe->data));
+      return GST_PAD_PROBE_HANDLED;
+    };
+    gst_pad_add_probe(
+        instance->sinkpad,
+        static_cast<GstPadProbeType>(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST),
+        before_buffer, instance, nullptr);
+  }
+
+ private:
+  gboolean start() {
+    stream_ = required_stream();
+    wait_for_ = properties_.number("wait-for");
+    options_ = {.gpu = static_cast<int>(properties_.number("gpu-id")),
+                .sensor_id = properties_.number("sensor-id"),
+                .allow_lossless = properties_.flag("allow-lossless"),
+                .max_loans = properties_.number("max-loans"),
+                .allow_uids = properties_.ids("allow-uids"),
+                .allow_gids = properties_.ids("allow-gids"),
+                .on_event = event_logger()};
+    options_.max_subscribers = std::max(options_.max_subscribers, wait_for_);
+    if (const gint memory = properties_.choice("memory"); memory >= 0) {
+      options_.memory = static_cast<memory_kind>(memory);
+    }
+    properties_.reset_counters();
+    return TRUE;
+  }
+
+  gboolean stop() {
+    close();
+    frames_.reset();
+    return TRUE;
+  }
+
+  void open() {
+    lender_ = std::make_shared<lender>(stream_, *frames_, options_);
+    log(fmt::format("publishing at {} in {} memory", target().path(),
+                    to_string(target().memory())));
+    subscribers_came_ = false;
+    next_offset_ = GST_BUFFER_OFFSET_NONE;
+  }
+
+  // Buffers that upstream still holds may keep the lender, but not the stream.
+  void close() {
+    if (const auto closing = std::exchange(lender_, nullptr)) closing->target().close();
+  }
+
+  publisher<any_memory>& target() { return lender_->target(); }
+
+  gboolean set_caps(GstCaps* caps) {
+    frames_ = layout_of(caps);
+    if (lender_) {
+      target().reconfigure(*frames_);
+    } else {
+      open();
+    }
+    live_.reset();
+    return TRUE;
+  }
+
+  gboolean propose_allocation(GstQuery* query) {
+    gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, nullptr);
+    GstCaps* caps = nullptr;
+    gboolean wants_pool = FALSE;
+    gst_query_parse_allocation(query, &caps, &wants_pool);
+    if (caps == nullptr || !wants_pool || !lender_ || target().memory() != memory_kind::host) {
+      return TRUE;
+    }
+    const std::uint64_t size = layout_of(caps).size_bytes();
+    const owned<GstBufferPool> pool = loan_pool::make(lender_);
+    GstStructure* config = gst_buffer_pool_get_config(pool.get());
+    gst_buffer_pool_config_set_params(config, caps, static_cast<guint>(size), 0, 0);
+    if (!gst_buffer_pool_set_config(pool.get(), config)) return FALSE;
+    gst_query_add_allocation_pool(query, pool.get(), static_cast<guint>(size), 0, 0);
+    return TRUE;
+  }
+
+  // Runs ahead of the base class, which thus stays in preroll and unlocked: a file's clock starts
+  // only once the subscribers are there.
+  GstFlowReturn await_subscribers() {
+    if (!frames_) return GST_FLOW_NOT_NEGOTIATED;
+    if (!lender_) {  // After the end of the stream, a seek begins another.
+      open();
+      gst_pad_push_event(instance_->sinkpad, gst_event_new_reconfigure());
+    }
+    if (!live_) live_ = upstream_is_live();
+    while (!subscribers_came_) {
+      if (GST_PAD_IS_FLUSHING(instance_->sinkpad)) return GST_FLOW_FLUSHING;
+      try {
+        target().wait_for_subscribers(wait_for_, wait_slice);
+        subscribers_came_ = true;
+      } catch (const error& failure) {
+        if (failure.code() != errc::timed_out) throw;
+      }
+    }
+    return GST_FLOW_OK;
+  }
+
+  [[nodiscard]] bool upstream_is_live() const {
+    const owned<GstQuery> query{gst_query_new_latency()};
+    gboolean live = FALSE;
+    if (gst_pad_peer_query(instance_->sinkpad, query.get())) {
+      gst_query_parse_latency(query.get(), &live, nullptr, nullptr);
+    }
+    return live != 0;
+  }
+
+  // A live frame is late already. Waiting out the pipeline's latency would only make it later.
+  void get_times(GstBuffer* buffer, GstClockTime* start, GstClockTime* end) {
+    if (!live_.value_or(false)) inherited().get_times(instance_, buffer, start, end);
+  }
+
+  GstFlowReturn wait_event(GstEvent* news) {
+    const GstFlowReturn result = inherited().wait_event(instance_, news);
+    if (result == GST_FLOW_OK && GST_EVENT_TYPE(news) == GST_EVENT_EOS) close();
+    return result;
+  }
+
+  GstFlowReturn render(GstBuffer* buffer) {
+    const frame_info info{.capture_time = capture_time_of(buffer)};
+    report_gap_before(buffer);
+    if (auto filled = lender_->reclaim(buffer, *frames_)) {
+      target().publish(std::move(*filled), info);
+    } else {
+      const mapped_buffer source{buffer, *frames_, GST_MAP_READ};
+      std::optional<loan<any_memory>> slot;
+      while (!(slot = target().try_loan_for(wait_slice))) {
+        // A pause keeps the frame for later; only a flush drops it.
+        const GstFlowReturn flow = unlocked_ ? gst_base_sink_wait_preroll(instance_) : GST_FLOW_OK;
+        if (flow != GST_FLOW_OK) return flow;
+      }
+      target().publish_copy(std::move(*slot), source.pixels(), nullptr, info).wait();
+      ++copied_;
+    }
+    ++published_;
+    return GST_FLOW_OK;
+  }
+
+  // Nothing, which means now, where timestamps are not tied to the clock.
+  std::optional<timestamp> capture_time_of(GstBuffer* buffer) {
+    if (const auto* exact = gst_buffer_get_reference_timestamp_meta(buffer, monotonic_.get())) {
+      return nanoseconds{exact->timestamp};
+    }
+    if (instance_->segment.format != GST_FORMAT_TIME) return std::nullopt;
+    if (!*live_ && !gst_base_sink_get_sync(instance_)) return std::nullopt;
+    const GstClockTime running =
+        gst_segment_to_running_time(&instance_->segment, GST_FORMAT_TIME, GST_BUFFER_PTS(buffer));
+    const auto origin = running_time_origin();
+    if (!GST_CLOCK_TIME_IS_VALID(running) || !origin) return std::nullopt;
+    return *origin + nanoseconds{running};
+  }
+
+  // Cameras number their frames in the offsets.
+  void report_gap_before(const GstBuffer* buffer) {
+    const bool numbered = *live_ && buffer->offset_end == buffer->offset + 1;
+    if (numbered && buffer->offset > next_offset_) {
+      target().report_lost(buffer->offset - next_offset_);
+    }
+    next_offset_ = numbered ? buffer->offset_end : GST_BUFFER_OFFSET_NONE;
+  }
+
+  const owned<GstCaps> monotonic_ = capture_time_reference(capture_clock::monotonic);
+  std::atomic<std::uint64_t>& published_ = properties_.counter("published");
+  std::atomic<std::uint64_t>& copied_ = properties_.counter("copied");
+  std::string stream_;
+  publisher_options options_;
+  std::uint32_t wait_for_ = 0;
+  std::optional<layout> frames_;
+  std::shared_ptr<lender> lender_;
+  std::optional<bool> live_;  // Asked at the first buffer of each caps.
+  bool subscribers_came_ = false;
+  std::uint64_t next_offset_ = GST_BUFFER_OFFSET_NONE;
+};
+
+}  // namespace sensing_ipc::gstreamer

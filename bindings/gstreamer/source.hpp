@@ -1,0 +1,301 @@
+#pragma once
+
+#include <gst/base/gstpushsrc.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "buffers.hpp"
+#include "element.hpp"
+#include "sensing_ipc/connection/stamping.hpp"
+#include "sensing_ipc/copy.hpp"
+#include "sensing_ipc/subscriber.hpp"
+
+namespace sensing_ipc::gstreamer {
+
+/// sensingipcsrc. It is live, and has its caps from the frames. State belongs to the streaming
+/// thread, except what queries read: `caps_` and `latency_`.
+class source : public element<source, GstPushSrc, GstPushSrcClass> {
+ public:
+  static constexpr const char* type_name = "GstSensingIpcSrc";
+  static GType parent_type() { return GST_TYPE_PUSH_SRC; }
+
+  static void define(GstPushSrcClass& type) {
+    GstBaseSrcClass& base = type.parent_class;
+    gst_element_class_set_static_metadata(&base.parent_class, "sensing_ipc source", "Source/Video",
+                                          "Receives frames from another process", "sensing_ipc");
+    const subscriber_options usual;
+    define_element(
+        type, GST_PAD_SRC,
+        {choice_setting("delivery", "GstSensingIpcDelivery",
+                        "What the pipeline gets when it falls behind", usual.delivery),
+         number_setting("depth", "Frames kept for queue and lossless delivery", 1, limits::depth,
+                        usual.depth),
+         number_setting("max-held", "Slots that downstream may hold; further frames are copied", 0,
+                        limits::held - 1, 7),
+         flag_setting("reconnect", "Wait for another publisher when one goes", true),
+         flag_setting("eos-on-close", "End the stream when the publisher closes it", true),
+         counter_property("received", "Frames received since the start"),
+         counter_property("copied", "Those of them that had to be copied"),
+         counter_property("dropped", "Frames missed by falling behind")});
+    base.start = method<&source::start>;
+    base.stop = method<&source::stop>;
+    base.unlock = method<&source::unlock>;
+    base.unlock_stop = method<&source::unlock_stop>;
+    base.get_caps = method<&source::get_caps>;
+    base.negotiate = method<&source::negotiate>;
+    base.decide_allocation = method<&source::decide_allocation>;
+    base.query = method<&source::query>;
+    type.create = method<&source::create>;
+  }
+
+  explicit source(GstPushSrc* instance) : element{instance} {
+    gst_base_src_set_live(base(), TRUE);
+    gst_base_src_set_format(base(), GST_FORMAT_TIME);
+  }
+
+ private:
+  using host_frame = frame<host_memory>;
+
+  using frame_count = std::atomic<std::uint32_t>;
+
+  // A frame that downstream holds. It may outlive the element.
+  class shared_frame {
+   public:
+    shared_frame(host_frame held, std::shared_ptr<frame_count> count)
+        : held_{std::move(held)}, count_{std::move(count)} {
+      ++*count_;
+    }
+
+    shared_frame(const shared_frame&) = delete;
+    shared_frame& operator=(const shared_frame&) = delete;
+
+    ~shared_frame() {
+      held_.reset();
+      --*count_;
+    }
+
+   private:
+    host_frame held_;
+    std::shared_ptr<frame_count> count_;
+  };
+
+  [[nodiscard]] GstBaseSrc* base() const { return &instance_->parent; }
+
+  gboolean start() {
+    stream_ = required_stream();
+    reconnect_ = properties_.flag("reconnect");
+    eos_on_close_ = properties_.flag("eos-on-close") || !reconnect_;
+    // One hold is kept back to receive with. Each publisher gets a subscriber of its own, as only
+    // one that does not reconnect says how its publisher went.
+    options_ = {.delivery = static_cast<delivery>(properties_.choice("delivery")),
+                .depth = properties_.number("depth"),
+                .max_held = properties_.number("max-held") + 1,
+                .reconnect = false,
+                .on_event = event_logger()};
+    properties_.reset_counters();
+    latency_ = nanoseconds{0};
+    earliest_pts_ = nanoseconds{0};
+    subscribe();
+    return TRUE;
+  }
+
+  gboolean stop() {
+    subscriber_.reset();
+    frames_.reset();
+    copies_.reset();
+    const std::scoped_lock lock{caps_mutex_};
+    caps_.reset();
+    return TRUE;
+  }
+
+  void subscribe() {
+    subscriber_.emplace(stream_, options_);
+    downstream_ = std::make_shared<frame_count>(0);
+    epoch_.reset();
+  }
+
+  GstCaps* get_caps(GstCaps* filter) {
+    const std::scoped_lock lock{caps_mutex_};
+    if (!caps_) return inherited().parent_class.get_caps(base(), filter);
+    if (filter == nullptr) return gst_caps_ref(caps_.get());
+    return gst_caps_intersect_full(filter, caps_.get(), GST_CAPS_INTERSECT_FIRST);
+  }
+
+  // Before the first frame there is nothing to agree on.
+  gboolean negotiate() { return !frames_ || inherited().parent_class.negotiate(base()); }
+
+  gboolean decide_allocation(GstQuery* offer) {
+    takes_video_meta_ = gst_query_find_allocation_meta(offer, GST_VIDEO_META_API_TYPE, nullptr);
+    // The base class would fill downstream's pool with buffers that we never use.
+    while (gst_query_get_n_allocation_pools(offer) > 0) {
+      gst_query_remove_nth_allocation_pool(offer, 0);
+    }
+    return TRUE;
+  }
+
+  gboolean query(GstQuery* question) {
+    if (GST_QUERY_TYPE(question) != GST_QUERY_LATENCY) {
+      return inherited().parent_class.query(base(), question);
+    }
+    gst_query_set_latency(question, TRUE, latency_.load().count(), GST_CLOCK_TIME_NONE);
+    return TRUE;
+  }
+
+  GstFlowReturn create(GstBuffer** result) {
+    host_frame next;
+    if (const GstFlowReturn flow = receive(next); flow != GST_FLOW_OK) return flow;
+    // A pause moves the running time, so a frame that arrives during one is stamped after it.
+    if (const GstFlowReturn flow = gst_base_src_wait_playing(base()); flow != GST_FLOW_OK) {
+      return flow;
+    }
+    const bool new_epoch = std::exchange(epoch_, next.epoch()) != next.epoch();
+    if (new_epoch) adopt(next);
+    // The wait may have been long, and downstream may have changed in it.
+    if ((new_epoch || gst_pad_needs_reconfigure(base()->srcpad)) &&
+        !gst_base_src_negotiate(base())) {
+      if (GST_PAD_IS_FLUSHING(base()->srcpad)) return GST_FLOW_FLUSHING;
+      throw error{errc::layout_mismatch, "stream '" + stream_ + "' is " + to_string(*frames_) +
+                                             ", which downstream refuses. Add videoconvert, "
+                                             "videoscale or bayer2rgb"};
+    }
+
+    const GstClockTime pts = running_time_of(next);
+    const nanoseconds captured = next.capture_time();
+    const std::uint64_t sequence = next.sequence();
+    const bool gap = new_epoch || next.dropped() + next.lost() > 0;
+    ++received_;
+    dropped_ += next.dropped();
+
+    owned<GstBuffer> buffer = can_share(next) ? share(std::move(next)) : copy_of(next);
+    buffer->pts = pts;
+    buffer->offset = sequence;
+    buffer->offset_end = sequence + 1;
+    if (gap) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DISCONT);
+    if (captured.count() >= 0) {
+      gst_buffer_add_reference_timestamp_meta(buffer.get(), capture_clock_.get(), captured.count(),
+                                              GST_CLOCK_TIME_NONE);
+    }
+    *result = buffer.release();
+    return GST_FLOW_OK;
+  }
+
+  GstFlowReturn receive(host_frame& next) {
+    while (!unlocked_) {
+      try {
+        next = subscriber_->try_receive_for(wait_slice).value_or(host_frame{});
+        if (next) return GST_FLOW_OK;
+      } catch (const error& failure) {
+        const bool closed = failure.code() == errc::end_of_stream;
+        if (closed && eos_on_close_) return GST_FLOW_EOS;
+        if (!closed && !(reconnect_ && failure.code() == errc::publisher_lost)) throw;
+        std::this_thread::sleep_for(wait_slice);  // A peer that only hangs up must not spin us.
+        subscribe();
+      }
+    }
+    return GST_FLOW_FLUSHING;
+  }
+
+  void adopt(const host_frame& first) {
+    frames_ = with_default_strides(first.layout());
+    capture_clock_ = capture_time_reference(first.clock());
+    copies_.reset();
+    owned<GstCaps> caps = caps_of(*frames_);
+    const std::scoped_lock lock{caps_mutex_};
+    caps_ = std::move(caps);
+  }
+
+  // From capture to publication; 0 where that is unknown, or no camera's, as in a replay.
+  static nanoseconds capture_delay(const host_frame& of) {
+    if (of.clock() == capture_clock::device) return {};
+    nanoseconds published = of.publish_time();
+    if (of.clock() != capture_clock::monotonic) {
+      published = nanoseconds{detail::time_on(of.clock())} - of.age();
+    }
+    const bool recent =
+        of.capture_time() <= published && of.capture_time() > published - std::chrono::seconds{1};
+    return recent ? published - of.capture_time() : nanoseconds{};
+  }
+
+  // The latency leaves out the time that frames wait for us: a sink that syncs adds to that, so it
+  // would feed on itself.
+  GstClockTime running_time_of(const host_frame& next) {
+    const nanoseconds delay = capture_delay(next);
+    if (delay > latency_.load()) {
+      latency_ = std::chrono::ceil<std::chrono::milliseconds>(delay);
+      gst_element_post_message(as_element(), gst_message_new_latency(GST_OBJECT_CAST(instance_)));
+    }
+    const auto origin = running_time_origin();
+    if (!origin) return GST_CLOCK_TIME_NONE;
+    const nanoseconds pts = std::max(next.publish_time() - delay - *origin, earliest_pts_);
+    earliest_pts_ = pts + nanoseconds{1};
+    return pts.count();
+  }
+
+  [[nodiscard]] bool can_share(const host_frame& next) const {
+    const bool readable =
+        next.layout() == *frames_ || (takes_video_meta_ && fits_video_meta(next.layout()));
+    return readable && *downstream_ + 1 < options_.max_held;
+  }
+
+  // Read-only, so that an element that works in place gets a copy from GStreamer.
+  owned<GstBuffer> share(host_frame next) {
+    const const_view<host_memory> pixels = next.view();
+    owned<GstBuffer> buffer = wrap(pixels, GST_MEMORY_FLAG_READONLY,
+                                   std::make_unique<shared_frame>(std::move(next), downstream_));
+    if (pixels.layout() != *frames_) add_video_meta(buffer.get(), pixels.layout());
+    return buffer;
+  }
+
+  owned<GstBuffer> copy_of(const host_frame& next) {
+    if (!copies_) {
+      copies_.reset(gst_buffer_pool_new());
+      GstStructure* config = gst_buffer_pool_get_config(copies_.get());
+      gst_buffer_pool_config_set_params(config, nullptr, static_cast<guint>(frames_->size_bytes()),
+                                        0, 0);
+      gst_buffer_pool_set_config(copies_.get(), config);
+      gst_buffer_pool_set_active(copies_.get(), TRUE);
+    }
+    GstBuffer* fresh = nullptr;
+    if (gst_buffer_pool_acquire_buffer(copies_.get(), &fresh, nullptr) != GST_FLOW_OK) {
+      throw error{errc::out_of_memory, "there is no memory for a copy of " + to_string(*frames_)};
+    }
+    owned<GstBuffer> buffer{fresh};
+    // Padding would otherwise be whatever the heap held, and end up in files and packets.
+    if (*frames_ != frames_->packed()) gst_buffer_memset(fresh, 0, 0, frames_->size_bytes());
+    copy(next.view(), mapped_buffer{fresh, *frames_, GST_MAP_READWRITE}.pixels());
+    ++copied_;
+    return buffer;
+  }
+
+  std::atomic<std::uint64_t>& received_ = properties_.counter("received");
+  std::atomic<std::uint64_t>& copied_ = properties_.counter("copied");
+  std::atomic<std::uint64_t>& dropped_ = properties_.counter("dropped");
+  std::string stream_;
+  subscriber_options options_;
+  bool reconnect_ = true;
+  bool eos_on_close_ = true;
+
+  std::optional<subscriber<host_memory>> subscriber_;
+  std::shared_ptr<frame_count> downstream_;  // Frames of this subscriber's.
+  std::optional<std::uint64_t> epoch_;
+  std::optional<layout> frames_;  // With default strides.
+  owned<GstCaps> capture_clock_;
+  owned<GstBufferPool> copies_;
+  bool takes_video_meta_ = false;
+  nanoseconds earliest_pts_{};
+
+  std::mutex caps_mutex_;
+  owned<GstCaps> caps_;
+  std::atomic<nanoseconds> latency_;
+};
+
+}  // namespace sensing_ipc::gstreamer

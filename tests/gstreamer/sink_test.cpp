@@ -1,0 +1,300 @@
+// sensingipcsink, as the library's subscribers see it.
+
+#include <future>
+
+#include "pipeline.hpp"
+
+namespace sensing_ipc::testing {
+namespace {
+
+constexpr const char* gray = "video/x-raw,format=GRAY8,width=16,height=8,framerate=30/1";
+constexpr std::size_t gray_bytes = 16 * 8;
+
+/// Plays the element ahead of a sink, in the test's own thread.
+class upstream : public pipeline {
+ public:
+  upstream(const std::string& sink, const std::string& first_caps)
+      : pipeline{"identity name=in ! " + sink + " async=false"} {
+    const owned<GstPad> peer{gst_element_get_static_pad((*this)["in"], "sink")};
+    gst_pad_link(pad_.get(), peer.get());
+    gst_pad_set_active(pad_.get(), TRUE);
+    send(gst_event_new_stream_start("test"));
+    set_caps(first_caps);
+    send_segment();
+  }
+
+  void send(GstEvent* news) const { gst_pad_push_event(pad_.get(), news); }
+
+  void send_segment() const {
+    GstSegment segment;
+    gst_segment_init(&segment, GST_FORMAT_TIME);
+    send(gst_event_new_segment(&segment));
+  }
+
+  void set_caps(const std::string& text) {
+    caps.reset(gst_caps_from_string(text.c_str()));
+    send(gst_event_new_caps(caps.get()));
+  }
+
+  /// From the sink's pool, with every byte set to `value`.
+  owned<GstBuffer> acquire(std::uint8_t value) {
+    if (!pool_) {
+      const owned<GstQuery> query{gst_query_new_allocation(caps.get(), TRUE)};
+      GstBufferPool* offered = nullptr;
+      ensure(gst_pad_peer_query(pad_.get(), query.get()));
+      gst_query_parse_nth_allocation_pool(query.get(), 0, &offered, nullptr, nullptr, nullptr);
+      pool_.reset(offered);
+      ensure(gst_buffer_pool_set_active(offered, TRUE));
+    }
+    GstBuffer* buffer = nullptr;
+    ensure(gst_buffer_pool_acquire_buffer(pool_.get(), &buffer, nullptr) == GST_FLOW_OK);
+    gst_buffer_memset(buffer, 0, value, gst_buffer_get_size(buffer));
+    return owned<GstBuffer>{buffer};
+  }
+
+  [[nodiscard]] GstFlowReturn push(owned<GstBuffer> buffer) const {
+    return gst_pad_push(pad_.get(), buffer.release());
+  }
+
+  [[nodiscard]] GstFlowReturn push(const bytes& data) const {
+    return push(owned<GstBuffer>{gst_buffer_new_memdup(data.data(), data.size())});
+  }
+
+  owned<GstCaps> caps;
+
+ private:
+  owned<GstPad> pad_{GST_PAD(gst_object_ref_sink(gst_pad_new("src", GST_PAD_SRC)))};
+  owned<GstBufferPool> pool_;
+};
+
+TEST_CASE_FIXTURE(rig, "each format is published at odd sizes and any strides, as caps change") {
+  upstream camera{tested_sink("wait-for=1"), gray};
+  auto frames = lossless_subscriber();
+  for (const auto& [format, name] : raw_formats) {
+    for (const bool padded : {false, true}) {
+      CAPTURE(std::string{name});
+      camera.set_caps(fmt::format("video/x-raw,format={},width=33,height=17,framerate=0/1", name));
+      GstVideoInfo info;
+      gst_video_info_from_caps(&info, camera.caps.get());
+      GstVideoAlignment margins{2, 4, 6, 8, {63, 63, 63, 63}};
+      if (padded) gst_video_info_align(&info, &margins);
+      owned<GstBuffer> buffer{gst_buffer_new_allocate(nullptr, info.size, nullptr)};
+      if (padded) {
+        gst_buffer_add_video_meta_full(buffer.get(), GST_VIDEO_FRAME_FLAG_NONE, info.finfo->format,
+                                       33, 17, info.finfo->n_planes, info.offset, info.stride);
+      }
+      const layout tight = image(format, 33, 17);
+      const bytes sent = noise(tight, padded);
+      copy(const_view<host_memory>{tight, sent.data()},
+           video_frame{buffer.get(), camera.caps.get(), GST_MAP_WRITE}.as(tight));
+      REQUIRE(camera.push(std::move(buffer)) == GST_FLOW_OK);
+      const auto received = frames.receive(patience);
+      CHECK(received.layout().packed() == tight);
+      CHECK((packed(received.view()) == sent));
+    }
+  }
+  CHECK(inspect("cam").memory == tested_memory());
+}
+
+TEST_CASE_FIXTURE(rig, "Bayer rows may be rounded up or tight") {
+  upstream camera{tested_sink("wait-for=1"), gray};
+  auto frames = lossless_subscriber();
+  for (const auto& [format, name] : {std::pair{pixel_format::bayer_grbg8, "grbg"},
+                                     std::pair{pixel_format::bayer_bggr16, "bggr16le"}}) {
+    camera.set_caps(fmt::format("video/x-bayer,format={},width=6,height=4,framerate=0/1", name));
+    for (const std::uint32_t alignment : {1U, 4 * size_of(sample_type(format))}) {
+      const layout given = image(format, 6, 4, {.alignment = alignment});
+      bytes sent = noise(image(format, 8, 4), alignment);
+      sent.resize(given.size_bytes());
+      REQUIRE(camera.push(sent) == GST_FLOW_OK);
+      const auto received = frames.receive(patience);
+      CHECK(received.layout().packed() == given.packed());
+      CHECK((packed(received.view()) == packed({given, sent.data()})));
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "converters and decoders write straight into slots") {
+  for (const char* steps :
+       {"", "videoconvert ! video/x-raw,format=BGR !", "jpegenc ! jpegdec !", "identity !"}) {
+    CAPTURE(std::string{steps});
+    const std::string source = fmt::format(
+        "videotestsrc num-buffers=30 pattern=ball ! video/x-raw,format=I420,width=64,height=48 ! "
+        "{}",
+        steps);
+    const pipeline reference{source + "appsink name=out sync=false"};
+    const pipeline camera{source + "sensingipcsink name=sink stream=cam wait-for=1 sync=false"};
+    auto frames = lossless_subscriber(32);
+    for (int i = 0; i < 30; ++i) {
+      const bytes expected = content(gst_sample_get_buffer(reference.pull().get()));
+      CHECK((packed(frames.receive(patience).view()) == expected));
+    }
+    CHECK(camera.outcome() == "EOS");
+    CHECK(failure_of([&] { return frames.receive(patience); }).code() == errc::end_of_stream);
+    CHECK(camera.count("sink", "published") == 30);
+    CHECK(camera.count("sink", "copied") == 0);
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "a slot that anybody else refers to is copied, and both stay as they are") {
+  upstream camera{"sensingipcsink name=sink stream=cam wait-for=1", gray};
+  auto frames = lossless_subscriber();
+  owned<GstBuffer> sent = camera.acquire(1);
+  owned<GstBuffer> kept;
+  SUBCASE("the buffer") { kept.reset(gst_buffer_ref(sent.get())); }
+  SUBCASE("its memory") { kept.reset(gst_buffer_copy(sent.get())); }
+  SUBCASE("a part") { kept.reset(gst_buffer_copy_region(sent.get(), GST_BUFFER_COPY_ALL, 8, 8)); }
+  REQUIRE(camera.push(std::move(sent)) == GST_FLOW_OK);
+  auto first = frames.receive(patience);
+  gst_buffer_memset(kept.get(), 0, 2, gst_buffer_get_size(kept.get()));
+  CHECK(all_are(packed(first.view()), 1));
+  first.reset();
+  for (std::uint8_t value = 3; value < 60; ++value) {
+    REQUIRE(camera.push(camera.acquire(value)) == GST_FLOW_OK);
+    CHECK(all_are(packed(frames.receive(patience).view()), value));
+  }
+  CHECK(all_are(content(kept.get()), 2));
+  CHECK(camera.count("sink", "copied") == 1);
+}
+
+TEST_CASE_FIXTURE(rig, "upstream may hold more buffers than there are loans, in any order") {
+  upstream camera{"sensingipcsink name=sink stream=cam wait-for=1 max-loans=3", gray};
+  auto frames = lossless_subscriber();
+  std::vector<owned<GstBuffer>> held;
+  for (std::uint8_t value = 0; value < 100; ++value) held.push_back(camera.acquire(value));
+  for (; held.size() > 1; held.pop_back()) {
+    REQUIRE(camera.push(std::move(held.back())) == GST_FLOW_OK);
+    CHECK(all_are(packed(frames.receive(patience).view()), held.size() - 1));
+  }
+  CHECK(camera.count("sink", "copied") == 97);
+
+  // A loan that outlives the stream keeps its bytes, but not the stream's name.
+  REQUIRE(camera.reach(GST_STATE_NULL));
+  const any_publisher next{"cam", small_image(), tested()};
+  CHECK(all_are(content(held[0].get()), 0));
+  CHECK(all_are(content(camera.acquire(5).get()), 5));
+}
+
+TEST_CASE_FIXTURE(rig,
+                  "a wait for a subscriber survives a pause, and ends with a flush or a stop") {
+  bool absent = false;
+  SUBCASE("one that is absent") { absent = true; }
+  SUBCASE("one that is lossless and behind") {}
+  upstream camera{tested_sink("wait-for=1"), gray};
+  std::optional<subscriber<host_memory>> frames;
+  const auto push_later = [&](std::uint8_t value) {
+    auto pushing = std::async(std::launch::async, [&, value] {
+      return camera.push(bytes(gray_bytes, std::byte{value}));
+    });
+    CHECK(pushing.wait_for(30ms) == std::future_status::timeout);
+    return pushing;
+  };
+  if (!absent) {
+    frames = lossless_subscriber(1);
+    REQUIRE(camera.push(bytes(gray_bytes)) == GST_FLOW_OK);
+  }
+
+  auto flushed = push_later(1);
+  camera.send(gst_event_new_flush_start());
+  CHECK(flushed.get() == GST_FLOW_FLUSHING);
+  camera.send(gst_event_new_flush_stop(TRUE));
+  camera.send_segment();
+
+  auto paused = push_later(2);
+  CHECK(camera.reach(GST_STATE_PAUSED));
+  CHECK(camera.reach(GST_STATE_PLAYING));
+  if (absent) frames = lossless_subscriber(1);
+  if (!absent) CHECK(all_are(packed(frames->receive(patience).view()), 0));
+  CHECK(paused.get() == GST_FLOW_OK);
+
+  auto stopped = push_later(3);
+  CHECK(camera.reach(GST_STATE_NULL));
+  CHECK(stopped.get() == GST_FLOW_FLUSHING);
+  CHECK(all_are(packed(frames->receive(patience).view()), 2));
+  CHECK(failure_of([&] { return frames->receive(patience); }).code() == errc::end_of_stream);
+}
+
+TEST_CASE_FIXTURE(rig, "a seek or a restart after the end begins another stream") {
+  const pipeline file{fmt::format("videotestsrc ! {} ! {}", gray, tested_sink("sync=false")),
+                      GST_STATE_PAUSED};
+  for (const GstState between : {GST_STATE_PAUSED, GST_STATE_PAUSED, GST_STATE_NULL}) {
+    REQUIRE(file.reach(between));
+    REQUIRE(file.reach(GST_STATE_PAUSED));
+    REQUIRE(gst_element_seek(file.get(), 1, GST_FORMAT_TIME, GST_SEEK_FLAG_FLUSH, GST_SEEK_TYPE_SET,
+                             0, GST_SEEK_TYPE_SET, 80 * GST_MSECOND));
+    auto frames = lossless_subscriber();
+    REQUIRE(eventually([&] { return frames.layout().has_value(); }));
+    REQUIRE(file.reach(GST_STATE_PLAYING));
+    CHECK(file.outcome() == "EOS");
+    for (std::uint64_t i = 1; i <= 3; ++i) CHECK(frames.receive(patience).sequence() == i);
+    CHECK(failure_of([&] { return frames.receive(patience); }).code() == errc::end_of_stream);
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "a live frame goes out at once, with its timestamp and the gap before it") {
+  const pipeline camera{
+      fmt::format("appsrc name=in is-live=true format=time min-latency={} caps={} ! {}",
+                  3600 * GST_SECOND, gray, tested_sink("wait-for=1 sensor-id=7")),
+      GST_STATE_NULL};
+  const owned<GstClock> wall{GST_CLOCK(gst_object_ref_sink(
+      g_object_new(GST_TYPE_SYSTEM_CLOCK, "clock-type", GST_CLOCK_TYPE_REALTIME, nullptr)))};
+  gst_pipeline_use_clock(GST_PIPELINE(camera.get()), wall.get());
+  const auto before = detail::clock::now().time_since_epoch();
+  gst_element_set_state(camera.get(), GST_STATE_PLAYING);
+  auto frames = lossless_subscriber();
+  for (const std::uint64_t number : {10, 11, 15}) {
+    GstBuffer* buffer = gst_buffer_new_allocate(nullptr, gray_bytes, nullptr);
+    buffer->pts = number * GST_SECOND;
+    buffer->offset = number;
+    buffer->offset_end = number + 1;
+    gst_app_src_push_buffer(GST_APP_SRC(camera["in"]), buffer);
+    const auto received = frames.receive(patience);
+    const auto origin = received.capture_time() - std::chrono::seconds{number};
+    CHECK(origin > before - 1ms);
+    CHECK(origin < received.publish_time() + 1ms);
+    CHECK(received.lost() == (number == 15 ? 3 : 0));
+    CHECK(received.sensor_id() == 7);
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "the sink's errors name their cause") {
+  const auto fails = [](const char* caps, const std::string& sink, const char* words) {
+    return pipeline{fmt::format("videotestsrc ! {} ! {}", caps, sink)}.fails_with(words);
+  };
+  CHECK(fails(gray, "sensingipcsink", "set the property 'stream'"));
+  CHECK(fails(gray, tested_sink("allow-uids=1000,bob"), "allow-uids takes numbers"));
+  CHECK(fails(gray, tested_sink("allow-gids=-1"), "not '-1'"));
+  if (!on_host()) CHECK(fails(gray, tested_sink("gpu-id=99"), "no GPU 99"));
+  CHECK(fails("video/x-raw,format=NV12,colorimetry=smpte240m", tested_sink(), "colour matrix"));
+  {
+    const upstream camera{tested_sink(), gray};
+    CHECK(fails(gray, tested_sink(), "a live process is publishing"));
+    CHECK(camera.push(bytes(gray_bytes - 1)) == GST_FLOW_ERROR);
+    CHECK(camera.fails_with("a buffer of 127 bytes cannot be mapped as gray8 16x8"));
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "the sink admits the users that it lists") {
+  if (::geteuid() != 0) {
+    MESSAGE("skipped: only root can become another user");
+    return;
+  }
+  std::filesystem::permissions(directory, std::filesystem::perms{0755});
+  const upstream camera{"sensingipcsink stream=cam allow-uids=\"4001, 4002\" allow-gids=4010",
+                        gray};
+  REQUIRE(camera.push(bytes(gray_bytes)) == GST_FLOW_OK);
+  const auto admitted = [](uid_t user, gid_t group) {
+    const child visitor{[=](const line& parent) {
+      ensure(::setgid(group) == 0 && ::setuid(user) == 0);
+      parent.send(
+          failure_of([] { return any_subscriber{"cam"}.receive(patience); }).code().value());
+    }};
+    return visitor.receive() == 0;
+  };
+  CHECK(admitted(4002, 4002));
+  CHECK(admitted(4003, 4010));
+  CHECK_FALSE(admitted(4003, 4003));
+}
+
+}  // namespace
+}  // namespace sensing_ipc::testing
