@@ -9,5 +9,8 @@ void define_testsrc(CLI::App& app);
 void define_pub(CLI::App& app);
 void define_cat(CLI::App& app);
 void define_check(CLI::App& app);
+void define_ls(CLI::App& app);
+void define_top(CLI::App& app);
+void define_doctor(CLI::App& app);
 
 }  // namespace sensing_ipc::tools

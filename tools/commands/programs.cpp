@@ -12,6 +12,9 @@ int run_sensing_ipc(int argc, char** argv) {
   define_pub(*app.add_subcommand("pub", "Publish raw frames from standard input"));
   define_cat(*app.add_subcommand("cat", "Write raw frames, tightly packed, to standard output"));
   define_check(*app.add_subcommand("check", "Verify every pixel of the test pattern"));
+  define_ls(*app.add_subcommand("ls", "Show streams and their subscribers"));
+  define_top(*app.add_subcommand("top", "Show them again and again"));
+  define_doctor(*app.add_subcommand("doctor", "Try all that streams need of this machine"));
   return run_program(app, argc, argv);
 }
 

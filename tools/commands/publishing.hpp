@@ -27,7 +27,7 @@ struct publishing_arguments {
     add_number(app, "--wait-for", wait_for, 0, limits::subscribers,
                "Subscribers to wait for before the first frame");
     add_memory(app, options.memory)->default_str("auto");
-    add_number(app, "--gpu-id", options.gpu, 0, 1023, "CUDA ordinal")->capture_default_str();
+    add_gpu(app, options.gpu);
     add_number(app, "--sensor", options.sensor_id, 0, UINT32_MAX, "Sensor id")
         ->capture_default_str();
     add_enum(app, "--matrix", image.matrix, "Of a YUV format: bt601, bt709 or bt2020");

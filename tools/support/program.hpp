@@ -86,6 +86,10 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Number& value, d
   return app.add_option(name, value, help)->transform(CLI::Validator{within, ""});
 }
 
+inline void add_gpu(CLI::App& app, int& gpu) {
+  add_number(app, "--gpu-id", gpu, 0, 1023, "CUDA ordinal")->capture_default_str();
+}
+
 /// The most that a count of frames may be.
 inline constexpr double countless = 1e15;
 
@@ -120,6 +124,8 @@ inline int run_program(CLI::App& app, int argc, char** argv) {
   try {
     app.parse(argc, argv);
     return 0;
+  } catch (const CLI::RuntimeError&) {  // A failure that has been reported.
+    return 1;
   } catch (const CLI::ParseError& problem) {
     return app.exit(problem) == 0 ? 0 : 2;
   } catch (const std::exception& failure) {

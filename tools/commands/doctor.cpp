@@ -1,0 +1,156 @@
+#include <sys/utsname.h>
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <random>
+#include <stdexcept>
+#include <string>
+#include <thread>
+
+#include "commands/commands.hpp"
+#include "doctor/driver_trials.hpp"
+#include "doctor/report.hpp"
+#include "doctor/trial_publisher.hpp"
+#include "sensing_ipc/posix/path_watch.hpp"
+#include "support/frame_reader.hpp"
+
+namespace sensing_ipc::tools {
+namespace {
+
+// The trials of one kind of memory, between this process and a publisher or its successor.
+class stream_trials {
+ public:
+  stream_trials(memory_kind memory, int gpu)
+      : gpu_{gpu}, first_{where_.path(), memory, gpu}, successor_{where_.path(), memory, gpu} {}
+  stream_trials(const stream_trials&) = delete;
+  stream_trials& operator=(const stream_trials&) = delete;
+
+  ~stream_trials() {
+    first_.kill();
+    successor_.kill();
+    remove_socket();
+  }
+
+  void remove_socket() const { ::unlink(where_.path().c_str()); }
+
+  std::string read_in(memory_kind memory) {
+    first_.start();
+    subscriber<any_memory> source{where_.path(), {.memory = memory, .gpu = gpu_}};
+    frame_reader reader;
+    constexpr int frames = 20;
+    for (int i = 0; i < frames; ++i) verify(reader, first_.await_frame(source));
+    return fmt::format("{} frames verified", frames);
+  }
+
+  std::string survive_a_crash() {
+    subscriber<any_memory> source{where_.path()};
+    frame_reader reader;
+    const frame<any_memory> held = first_.await_frame(source);
+    first_.kill();
+    verify(reader, held);
+    successor_.start();
+    while (successor_.await_frame(source).epoch() == held.epoch()) {
+    }
+    verify(reader, successor_.await_frame(source));
+    verify(reader, held);
+    return {};
+  }
+
+ private:
+  static void verify(frame_reader& reader, const frame<any_memory>& received) {
+    const auto number = static_cast<std::uint16_t>(received.sequence());
+    if (const auto difference = pattern::first_difference(reader.read(received), {number})) {
+      throw std::runtime_error{"a frame is damaged: " + *difference};
+    }
+  }
+
+  detail::address where_{fmt::format("doctor-{:08x}", std::random_device{}())};
+  int gpu_;
+  trial_publisher first_;
+  trial_publisher successor_;
+};
+
+std::string try_sealing() {
+  const auto shared = detail::create_shared_memory("sensing_ipc-doctor", 1, detail::access::read);
+  try {
+    detail::map_shared_memory(shared.file, 1, detail::access::write);
+  } catch (const error&) {
+    return {};
+  }
+  throw std::runtime_error{"a subscriber could write to frames"};
+}
+
+bool try_host(doctor_report& report, stream_trials& host) {
+  report.need("sealed shared memory (Linux 5.1)", try_sealing);
+  report.want("inotify", "Subscribers look for their publisher every 10 ms", [] {
+    const detail::path_watch watch{std::filesystem::absolute(detail::stream_directory())};
+    return "";
+  });
+  return report.need("a host stream between two processes", [&] {
+    return host.read_in(memory_kind::host);
+  }) && !report.failed();
+}
+
+bool try_cuda(doctor_report& report, stream_trials& cuda) {
+  const bool streams = report.need("a CUDA stream between two processes",
+                                   [&] { return cuda.read_in(memory_kind::cuda); });
+  return streams && report.need("a CUDA stream read on the host", [&] {
+    return cuda.read_in(memory_kind::host);
+  }) && report.need("a CUDA publisher killed and restarted", [&] {
+    return cuda.survive_a_crash();
+  });
+}
+
+void examine(int gpu, double timeout) {
+  utsname system{};
+  ::uname(&system);
+  write_output(fmt::format("sensing_ipc {} on Linux {} {}, with streams in {}\n",
+                           SENSING_IPC_VERSION, &system.release[0], &system.machine[0],
+                           printable(detail::stream_directory())));
+  stream_trials host{memory_kind::host, gpu};
+  stream_trials cuda{memory_kind::cuda, gpu};
+
+  // A call that hangs in the driver cannot be cancelled. The children die with us.
+  const std::jthread watchdog{[&](const std::stop_token& finished) {
+    const std::chrono::duration<double> limit{timeout};
+    detail::poll_until(detail::deadline_after(duration_cast<detail::nanoseconds>(limit)),
+                       [&] { return finished.stop_requested() || stop_requested; });
+    if (finished.stop_requested()) return;
+    write_output(stop_requested ? "stopped\n"
+                                : fmt::format("FAILED: not done within --timeout {}\n", timeout));
+    host.remove_socket();
+    cuda.remove_socket();
+    ::_exit(1);
+  }};
+
+  doctor_report report;
+  const bool host_streams = try_host(report, host);
+  const bool has_gpu = report.want("CUDA driver and GPU", "", [&] { return describe_gpu(gpu); });
+  if (has_gpu) try_driver_features(report, gpu);
+  if (has_gpu && host_streams) {
+    report.need("a host stream read on the GPU", [&] { return host.read_in(memory_kind::cuda); });
+  }
+  const bool host_works = host_streams && report.need("a host publisher killed and restarted",
+                                                      [&] { return host.survive_a_crash(); });
+  const bool cuda_works = has_gpu && try_cuda(report, cuda);
+  write_output(fmt::format("Host streams {}. CUDA streams {}.\n",
+                           host_works ? "work" : "do not work",
+                           cuda_works ? "work" : "do not work"));
+  if (report.failed()) throw CLI::RuntimeError{};
+}
+
+}  // namespace
+
+void define_doctor(CLI::App& app) {
+  struct arguments {
+    int gpu = 0;
+    double timeout = 9;
+  };
+  const auto given = std::make_shared<arguments>();
+  add_gpu(app, given->gpu);
+  add_number(app, "--timeout", given->timeout, 0, 3600, "In seconds")->capture_default_str();
+  app.callback([given] { examine(given->gpu, given->timeout); });
+}
+
+}  // namespace sensing_ipc::tools
