@@ -1,1 +1,2 @@
+add_subdirectory(chaos)
 add_subdirectory(compute)
