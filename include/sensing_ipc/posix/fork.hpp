@@ -6,7 +6,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 namespace sensing_ipc::detail {
@@ -22,16 +24,21 @@ class fork_guard {
     return *only;
   }
 
-  /// Held from opening a descriptor until `add`, and from `remove` until closing it.
-  [[nodiscard]] std::unique_lock<std::mutex> hold_off_forks() { return std::unique_lock{mutex_}; }
+  /// Held from opening a descriptor until `add`, and from `remove` until closing it. It is shared,
+  /// as some descriptors take milliseconds to close.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> hold_off_forks() {
+    return std::shared_lock{forks_};
+  }
 
   void add(int fd) {
+    const std::scoped_lock lock{mutex_};
     const auto index = static_cast<std::size_t>(fd);
     if (index >= owned_.size()) owned_.resize(2 * (index + 1));
     owned_[index] = true;
   }
 
   void remove(int fd) noexcept {
+    const std::scoped_lock lock{mutex_};
     if (static_cast<std::size_t>(fd) < owned_.size()) owned_[static_cast<std::size_t>(fd)] = false;
   }
 
@@ -43,7 +50,7 @@ class fork_guard {
  private:
   static fork_guard* install() {
     auto* guard = new fork_guard;
-    ::pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+    ::pthread_atfork([] { instance().forks_.lock(); }, [] { instance().forks_.unlock(); },
                      [] { instance().enter_child(); });
     return guard;
   }
@@ -58,10 +65,11 @@ class fork_guard {
       ::dup3(stand_in, fd, O_CLOEXEC);
       ::close(stand_in);
     }
-    mutex_.unlock();
+    std::construct_at(&forks_);  // Only the thread that locked it may unlock it, and our id is new.
   }
 
-  std::mutex mutex_;
+  std::shared_mutex forks_;
+  std::mutex mutex_;  // Taken under `forks_`, so no fork finds it held.
   std::vector<bool> owned_;
   std::atomic<std::uint32_t> generation_{0};
 };
