@@ -31,9 +31,7 @@ class gpu_stream {
     const detail::context_scope scope{device_};
     word().store(1);
     if (test_driver() == "gpu") {  // There, one host function would hold up all others.
-      const cuda_driver::entry<PFN_cuStreamWaitValue32_v11070> wait =
-          api().find("cuStreamWaitValue32", 11070);
-      return wait(get(), detail::device_address(&word()), 0, CU_STREAM_WAIT_VALUE_EQ);
+      return api().stream_wait(get(), detail::device_address(&word()), 0, CU_STREAM_WAIT_VALUE_EQ);
     }
     const cuda_driver::entry<PFN_cuLaunchHostFunc_v10000> launch =
         api().find("cuLaunchHostFunc", 10000);

@@ -49,6 +49,24 @@ TEST_SUITE("camera_viz" * doctest::skip(on_host())) {
     CHECK(other_process.finish());
   }
 
+  TEST_CASE_FIXTURE(sandbox, "a viewer hears of a frame only when the GPU has finished it") {
+    gpu_stream stream;
+    any_publisher camera{"front", small_image(), tested()};
+    const viz_viewer viewer{camera.path()};
+    publish_numbered(camera);
+    CHECK(viewer.next().value().sequence == 1);
+    ensure(wait_for_cleanup(patience));
+    any_loan slot = camera.loan(patience);
+    stream.block();
+    fill(slot.view(stream.get()), 2, stream.get());
+    camera.publish(std::move(slot));
+    CHECK(eventually([&] { return camera.statistics().subscribers.at(0).received == 2; }));
+    std::byte early{};
+    CHECK(::recv(viewer.socket.get(), &early, 1, MSG_PEEK) < 0);
+    stream.unblock();
+    CHECK(all_are(viewer.pixels(viewer.next().value()), 2));
+  }
+
   TEST_CASE_FIXTURE(sandbox,
                     "a viewer gets end of file at a new layout, and a new hello when it returns") {
     any_publisher camera{"front", small_image(), tested()};

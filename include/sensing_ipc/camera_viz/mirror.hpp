@@ -56,6 +56,8 @@ class mirror : endpoint<subscriber_core, detail::follower> {
       return core().statistics().connections > 0 || publisher_->closed();
     });
     if (publisher_->closed()) return;
+    // The copy is queued behind the frame's own work, so that the GPU does both in one turn.
+    core().update([](feed& own) { own.ring().claim_unfinished_frames(); });
 
     const cuda_device device{publisher_->memory().where().gpu};
     const context_scope scope{device};
@@ -77,6 +79,7 @@ class mirror : endpoint<subscriber_core, detail::follower> {
       const auto take = [&] { return core().try_take(patience::any); };
       const held_frame frame =
           block_on(core().fd(), nanoseconds::max(), take).value_or(held_frame{});
+      publisher_->order_after(frame.claim.sequence, stream.get());
       const auto copy_plane = [&](const source_plane& from, const target_plane& to) {
         publisher_->memory().copy(from, memory_kind::cuda, to, stream.get());
       };

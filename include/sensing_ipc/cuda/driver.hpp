@@ -150,6 +150,7 @@ class cuda_driver {
   entry<PFN_cuStreamSynchronize_v2000> stream_synchronize = find("cuStreamSynchronize", 2000);
   entry<PFN_cuStreamWaitEvent_v3020> stream_wait_event = find("cuStreamWaitEvent", 3020);
   entry<PFN_cuStreamIsCapturing_v10000> stream_is_capturing = find("cuStreamIsCapturing", 10000);
+  entry<PFN_cuStreamWaitValue32_v11070> stream_wait = find("cuStreamWaitValue32", 11070);
   entry<PFN_cuStreamWriteValue32_v11070> stream_write = find("cuStreamWriteValue32", 11070);
 
   entry<PFN_cuEventCreate_v2000> event_create = find("cuEventCreate", 2000);

@@ -128,6 +128,12 @@ class publishing_backend : public backend {
   virtual void copy(const source_plane& from, memory_kind from_memory, const target_plane& to,
                     cuda_stream stream) = 0;
 
+  /// Makes `stream` wait for a `signal` of our own, if the device can. No other process is
+  /// involved.
+  virtual bool follow(cuda_stream /*stream*/, const fence_word& /*word*/, std::uint32_t /*value*/) {
+    return false;
+  }
+
   /// What makes the device switch to this process, if there is such a thing. It lasts as long as
   /// the backend.
   virtual std::function<void()> prepare_priming() { return {}; }

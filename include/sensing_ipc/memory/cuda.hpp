@@ -39,6 +39,10 @@ class cuda_backend : public publishing_backend {
     copy_to_device(device_, from, from_memory, to, stream);
   }
 
+  bool follow(cuda_stream stream, const fence_word& word, std::uint32_t value) override {
+    return fences_->follow(stream, word, value);
+  }
+
   std::function<void()> prepare_priming() override {
     return [&kernel = priming_kernel_.emplace(device_)] { kernel.launch(); };
   }

@@ -54,6 +54,16 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
     issue_postponed();
   }
 
+  /// Makes `stream` wait until `word` reaches a `value` that has been signalled, if that is safe.
+  /// It is not while the host has fences to issue, as those could end up behind this wait.
+  bool follow(CUstream stream, const fence_word& word, std::uint32_t value) {
+    const context_scope scope{device_};
+    const std::scoped_lock lock{mutex_};
+    return base_ != 0 && postponed_.empty() && watched_ == 0 &&
+           api().stream_wait.attempt(stream, address_of(word), value, CU_STREAM_WAIT_VALUE_GEQ) ==
+               CUDA_SUCCESS;
+  }
+
   /// Issues what a graph capture held up. Throws if the context has failed.
   void check() {
     const std::scoped_lock lock{mutex_};
@@ -124,11 +134,14 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
     return joining_.get();
   }
 
+  [[nodiscard]] CUdeviceptr address_of(const fence_word& word) const {
+    return base_ + (device_address(&word) - device_address(pages_->data()));
+  }
+
   bool write_on(CUstream stream, const fence& due) {
     if (base_ == 0) return false;
-    const CUdeviceptr address = base_ + (device_address(due.word) - device_address(pages_->data()));
-    const CUresult result =
-        api().stream_write.attempt(stream, address, due.value, CU_STREAM_WRITE_VALUE_DEFAULT);
+    const CUresult result = api().stream_write.attempt(stream, address_of(*due.word), due.value,
+                                                       CU_STREAM_WRITE_VALUE_DEFAULT);
     if (result == CUDA_ERROR_NOT_SUPPORTED) base_ = 0;
     return result == CUDA_SUCCESS;
   }
@@ -158,6 +171,7 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
 
   template <class Query>
   void watch(const fence& due, const Query& query) {
+    ++watched_;
     worker::of<fence_watching>().add([self = shared_from_this(), due, query]() mutable {
       const context_scope scope{self->device_};
       if (query() == CUDA_SUCCESS) {
@@ -165,6 +179,7 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
       } else if (const std::scoped_lock lock{self->mutex_}; self->healthy()) {
         return false;
       }
+      --self->watched_;
       if (self.use_count() == 1) discard(std::move(self));  // Unregistering would hold us up.
       return true;
     });
@@ -196,6 +211,7 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
   std::mutex mutex_;
   CUdeviceptr base_ = 0;  // Of the pages, as the GPU sees them; 0 if streams cannot write them.
   std::vector<fence> postponed_;
+  std::atomic<std::size_t> watched_{0};
   CUresult fault_ = CUDA_SUCCESS;
   time_point next_probe_;
 };

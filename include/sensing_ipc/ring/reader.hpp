@@ -75,6 +75,10 @@ class reader {
     consume({.sequence = first - 1, .facts = {}}, false);
   }
 
+  /// For a `latest` reader that orders its own work behind a frame's fence: when no frame is
+  /// complete, it claims the oldest that is not.
+  void claim_unfinished_frames() { eager_ = true; }
+
   /// Drops all that is pending.
   void skip_all() { consume({.sequence = cursor_ + pending(), .facts = {}}, false); }
 
@@ -135,7 +139,7 @@ class reader {
     if (terms_.delivery != delivery::lossless) {
       std::uint64_t newest = head;
       while (!board_.complete(newest)) {
-        if (newest-- == oldest) return 0;
+        if (newest-- == oldest) return eager_ ? oldest : 0;
       }
       if (terms_.delivery == delivery::latest) return newest;
       if (newest - oldest >= terms_.depth) pick = newest - terms_.depth + 1;
@@ -173,6 +177,7 @@ class reader {
   std::uint64_t received_ = 0;
   std::uint32_t own_ticket_ = 0;
   std::uint32_t publisher_ticket_ = 0;
+  bool eager_ = false;
   std::array<word, Sync::holds> alive_;  // Tells a live frame from a release that is on its way.
 };
 
