@@ -79,8 +79,12 @@ class mirror : endpoint<subscriber_core, detail::follower> {
       const auto take = [&] { return core().try_take(patience::any); };
       const held_frame frame =
           block_on(core().fd(), nanoseconds::max(), take).value_or(held_frame{});
-      publisher_->order_after(frame.claim.sequence, stream.get());
       const auto copy_plane = [&](const source_plane& from, const target_plane& to) {
+        // One pixel first, so that the GPU switches to this process while an upload is under way.
+        if (!publisher_->finished(frame.claim.sequence)) {
+          publisher_->memory().copy({from.data, 4, 4, 1}, memory_kind::cuda, to, stream.get());
+          publisher_->order_after(frame.claim.sequence, stream.get());
+        }
         publisher_->memory().copy(from, memory_kind::cuda, to, stream.get());
       };
       const std::size_t bytes =

@@ -114,10 +114,8 @@ class publisher_core : public stream_context {
   /// Puts `stream` behind the GPU work of the frame `sequence`, by blocking if there is no other
   /// way.
   void order_after(std::uint64_t sequence, cuda_stream stream) {
-    const auto& board = store_->board();
-    if (board.complete(sequence) ||
-        memory().follow(stream, board.at(sequence).fence, static_cast<std::uint32_t>(sequence)))
-      return;
+    const fence_word& fence = store_->board().at(sequence).fence;
+    if (memory().follow(stream, fence, static_cast<std::uint32_t>(sequence))) return;
     poll_until(never, [&] { return finished(sequence); });
   }
 
