@@ -45,7 +45,7 @@ asio::awaitable<void> stage() {
       executor,
       "events",
       {.delivery = si::delivery::lossless, .reconnect = false, .memory = tensors.memory()}};
-  const si::cuda_stream stream = nullptr;
+  si::cuda_stream stream = nullptr;
   si::event_windows windows{sensor, {.memory = tensors.memory(), .stream = stream}};
 
   for (bool more = true; more;) {

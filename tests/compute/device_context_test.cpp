@@ -109,8 +109,10 @@ constexpr bool counts_allocations = false;
 #else
 constexpr bool counts_allocations = true;
 
+namespace {
+
 /// Leaves out what the driver allocates.
-static void count_allocation() {
+void count_allocation() {
   if (!counting) return;
   std::array<void*, 32> callers{};
   const int depth = ::backtrace(callers.data(), callers.size());
@@ -119,6 +121,8 @@ static void count_allocation() {
     return ::dladdr(caller, &found) != 0 && std::strstr(found.dli_fname, "libcuda") != nullptr;
   });
 }
+
+}  // namespace
 
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
   count_allocation();

@@ -126,15 +126,14 @@ class device_context {
   auto async_run(Inputs inputs, Work work, Token&& token = {}) {
     if (!executor_) detail::refuse("async_run needs a device_context that has an executor");
     return asio::async_compose<Token, void(std::exception_ptr, job_result)>(
-        detail::job_operation{executor_, make_runner(std::move(inputs), std::move(work))}, token,
-        executor_);
+        detail::job_operation{executor_, make_runner(inputs, work)}, token, executor_);
   }
 
   /// The same, blocking. After `timeout` it throws `timed_out`, and the job counts as cancelled.
   template <class Inputs, class Work>
   job_result run(Inputs inputs, Work work,
                  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
-    const auto runner = make_runner(std::move(inputs), std::move(work));
+    const auto runner = make_runner(inputs, work);
     const detail::time_point deadline = detail::deadline_after(timeout);
     if (!detail::poll_until(deadline, [&] { return runner->step(deadline == detail::never); })) {
       runner->abandon(std::make_exception_ptr(error{errc::timed_out, "a job timed out"}));
@@ -149,8 +148,9 @@ class device_context {
   [[nodiscard]] const device_context_options& options() const { return core_->options(); }
 
  private:
+  /// Moves from both.
   template <class Inputs, class Work>
-  std::shared_ptr<detail::job_runner> make_runner(Inputs inputs, Work work) {
+  std::shared_ptr<detail::job_runner> make_runner(Inputs& inputs, Work& work) {
     if (!core_) detail::refuse("this device_context was moved from");
     return detail::make_recycled<detail::job_runner>(
         core_, detail::make_recycled<detail::typed_payload<State, Inputs, Work>>(

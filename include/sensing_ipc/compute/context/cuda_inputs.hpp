@@ -28,7 +28,8 @@ template <class Inputs>
 inline constexpr bool owns_inputs = !std::ranges::view<Inputs>;
 
 template <class... Each>
-inline constexpr bool owns_inputs<std::tuple<Each...>> = (!std::is_reference_v<Each> && ...);
+inline constexpr bool owns_inputs<std::tuple<Each...>> =
+    !std::disjunction_v<std::is_reference<Each>...>;
 
 inline const_view<any_memory> view_of(const job_array& array, cuda_stream /*stream*/) {
   return array.view;
