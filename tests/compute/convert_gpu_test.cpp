@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <future>
+
 #include "device_array.hpp"
 #include "images.hpp"
 #include "refusal.hpp"
@@ -38,6 +40,16 @@ TEST_CASE("the GPU converts to the CPU's bits") {
       }
     }
   }
+}
+
+TEST_CASE("a conversion may be a thread's first use of CUDA") {
+  const layout shape = image(pixel_format::gray8, 2, 1);
+  const device_array source{std::vector<std::uint8_t>{1, 2}};
+  const device_array output{std::vector<std::uint8_t>(2)};
+  std::async(std::launch::async, [&] {
+    convert(const_view<cuda_memory>{shape, source.data()}, view<cuda_memory>{shape, output.data()}, {}, nullptr);
+  }).get();
+  CHECK(output.download() == source.download());
 }
 
 TEST_CASE("host memory that is passed off as CUDA memory is refused, and the GPU stays usable") {

@@ -21,9 +21,15 @@ inline void check_runtime(cudaError_t result, const char* what) {
 
 /// A kernel that follows a pointer which it cannot reach ends all CUDA work in the process.
 inline void require_reachable(const void* pointer, const char* role) {
-  cudaPointerAttributes attributes{};
-  check_runtime(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
-  if (attributes.devicePointer != nullptr) return;
+  const auto reachable = [&] {
+    cudaPointerAttributes attributes{};
+    check_runtime(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
+    return attributes.devicePointer != nullptr;
+  };
+  if (reachable()) return;
+  // A thread with no context reaches nothing. That question gives it none, and this call does.
+  check_runtime(cudaFree(nullptr), "starting CUDA on this thread");
+  if (reachable()) return;
   throw error{errc::memory_mismatch,
               std::string{role} +
                   " is not in memory that the current CUDA device can reach. It is host memory, "
