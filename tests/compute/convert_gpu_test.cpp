@@ -47,7 +47,8 @@ TEST_CASE("a conversion may be a thread's first use of CUDA") {
   const device_array source{std::vector<std::uint8_t>{1, 2}};
   const device_array output{std::vector<std::uint8_t>(2)};
   std::async(std::launch::async, [&] {
-    convert(const_view<cuda_memory>{shape, source.data()}, view<cuda_memory>{shape, output.data()}, {}, nullptr);
+    convert(const_view<cuda_memory>{shape, source.data()}, view<cuda_memory>{shape, output.data()},
+            {}, nullptr);
   }).get();
   CHECK(output.download() == source.download());
 }
