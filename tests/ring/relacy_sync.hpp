@@ -63,6 +63,7 @@ struct relacy_sync {
   }
 
   static void prefetch(const void* /*address*/) {}
+  static void prefetch_to_write(const void* /*address*/) {}
 
   static constexpr std::uint32_t entries = 4;
   static constexpr std::uint32_t slots = 8;

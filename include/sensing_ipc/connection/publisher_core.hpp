@@ -85,6 +85,7 @@ class publisher_core : public stream_context {
     const std::scoped_lock lock{mutex_};
     require_open();
     ring_writer& ring = store_->ring();
+    ring.expect_publish();
     const auto facts = stamp(info, loan.segment->extent, options_.clock, lost_);
     memory().signal(order_of(loan), ring.next_fence(), static_cast<std::uint32_t>(ring.head() + 1));
     const std::uint64_t sequence = ring.publish(loan.slot, facts, [](ring_writer::member& asleep) {

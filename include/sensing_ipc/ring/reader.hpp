@@ -46,7 +46,9 @@ class reader {
       return room == status::at_limit || pending() > 0 ? room : status::empty;
     // Only a publisher that laps us, within these few loads, makes us go round again.
     for (int attempt = 0; attempt < 16; ++attempt) {
+      // The lines that a claim needs travel together with the head's, and not one after another.
       Sync::prefetch(&board_.at(cursor_ + 1));
+      Sync::prefetch_to_write(&page_.holds[out.hold]);
       const std::uint64_t head = board_.head.load(std::memory_order_acquire);
       if (head <= cursor_) return head == cursor_ ? status::empty : status::corrupt;
       const std::uint64_t oldest =

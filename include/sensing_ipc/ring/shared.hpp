@@ -25,6 +25,14 @@ struct native {
   static void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
   static void prefetch(const void* address) { __builtin_prefetch(address); }
 
+  static void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)  // The builtin gives this instruction only with a -march flag.
+    asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+  }
+
   static constexpr std::uint32_t entries = 512;
   static constexpr std::uint32_t slots = limits::slots;
   static constexpr std::uint32_t holds = limits::held;

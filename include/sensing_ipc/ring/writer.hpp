@@ -111,6 +111,12 @@ class writer {
     return {obstacle::none, slot};
   }
 
+  /// Starts taking back, from subscribers that poll them, the lines that `publish` writes.
+  void expect_publish() const {
+    Sync::prefetch_to_write(&board_.at(head_ + 1));
+    Sync::prefetch_to_write(&board_.head);
+  }
+
   /// The word that completes the next frame, when it is given the low bits of `head() + 1`.
   word& next_fence() { return board_.at(head_ + 1).fence; }
 
