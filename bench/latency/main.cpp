@@ -112,7 +112,6 @@ std::vector<result> measure(const std::vector<row>& rows, const settings& asked)
            rows[end].input == rows[first].input) {
       ++end;
     }
-    fmt::print(stderr, "{}: {}\n", rows[first].topic, rows[first].input);
     for (std::uint32_t round = 0; round < (asked.quick ? 1 : asked.rounds); ++round) {
       for (std::size_t turn = first; turn < end; ++turn) {
         const std::size_t i = round % 2 == 0 ? turn : first + end - 1 - turn;
@@ -125,6 +124,7 @@ std::vector<result> measure(const std::vector<row>& rows, const settings& asked)
         if (!rows[i].load.on_gpu()) workers.dismiss();
       }
     }
+    print_input(rows, results, first, end);
   }
   return results;
 }
@@ -146,7 +146,6 @@ int run(const settings& asked) {
   ::setrlimit(RLIMIT_NOFILE, &files);
 
   const std::vector<result> results = measure(rows, asked);
-  print_table(rows, results);
   if (json.is_open() && !(json << to_json(rows, results) << '\n').flush()) {
     throw si::detail::system_failure("write " + asked.json);
   }

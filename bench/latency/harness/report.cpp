@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <nlohmann/json.hpp>
 
 namespace bench {
@@ -59,13 +60,13 @@ std::string brief(double value) {
 }
 
 constexpr std::string_view columns =
-    "  {:<50} {:>7} {:>13} {:>7} {:>7} {:>6} {:>7} {:>6} {:>6} {:>8} {:>7}{}\n";
+    "{:<56} {:>7} {:>13} {:>7} {:>7} {:>6} {:>7} {:>6} {:>6} {:>8} {:>7}{}\n";
 
 void print_row(const json& line, const result& got) {
-  const auto who = fmt::format("{} ({})", line["contender"].get<std::string>(),
+  const auto who = fmt::format("  {} ({})", line["contender"].get<std::string>(),
                                line["options"].get<std::string>());
   if (!line.contains("p50_us")) {
-    return fmt::print("  {:<50} {}: {}\n", who, got.failed.empty() ? "skipped" : "FAILED",
+    return fmt::print("{:<56} {}: {}\n", who, got.failed.empty() ? "skipped" : "FAILED",
                       got.failed + got.skipped);
   }
   const auto cell = [&](const std::string& key) {
@@ -123,20 +124,19 @@ void result::add(const row& task, const record& trial) {
   latencies.insert(latencies.end(), round.begin(), round.end());
 }
 
-void print_table(const std::vector<row>& rows, const std::vector<result>& results) {
-  fmt::print(
-      "Times in µs. Spread: the lowest and highest p50 of a round. CPU: % of a core, for each "
-      "process.\n");
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    const bool new_topic = i == 0 || rows[i].topic != rows[i - 1].topic;
-    if (new_topic) {
-      fmt::print("\n== {}\n", rows[i].topic);
-      fmt::print(columns, "", "p50", "spread", "p99", "max", "loan", "publish", "pub %", "sub %",
-                 "verified", "dropped", "");
-    }
-    if (new_topic || rows[i].input != rows[i - 1].input) fmt::print("{}\n", rows[i].input);
-    print_row(describe(rows[i], results[i]), results[i]);
+void print_input(const std::vector<row>& rows, const std::vector<result>& results,
+                 std::size_t first, std::size_t end) {
+  if (first == 0) {
+    fmt::print("Times in µs. Spread: the lowest and highest p50 of a round. CPU: % of a core.\n");
   }
+  if (first == 0 || rows[first].topic != rows[first - 1].topic) {
+    fmt::print("\n");
+    fmt::print(columns, "== " + rows[first].topic, "p50", "spread", "p99", "max", "loan", "publish",
+               "pub %", "sub %", "verified", "dropped", "");
+  }
+  fmt::print("{}\n", rows[first].input);
+  for (std::size_t i = first; i < end; ++i) print_row(describe(rows[i], results[i]), results[i]);
+  std::fflush(stdout);
 }
 
 std::string to_json(const std::vector<row>& rows, const std::vector<result>& results) {

@@ -24,8 +24,9 @@ struct result {
   std::string failed;   ///< Why it did not finish.
 };
 
-/// The table, on standard output.
-void print_table(const std::vector<row>& rows, const std::vector<result>& results);
+/// Prints the table's next part: the rows from `first` up to `end`, which share an input.
+void print_input(const std::vector<row>& rows, const std::vector<result>& results,
+                 std::size_t first, std::size_t end);
 
 /// The same and more, as docs/performance.md describes it.
 std::string to_json(const std::vector<row>& rows, const std::vector<result>& results);
