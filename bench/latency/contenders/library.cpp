@@ -5,6 +5,7 @@
 
 #include "contenders/contenders.hpp"
 #include "gpu/work.hpp"
+#include "sensing_ipc/inspect.hpp"
 #include "sensing_ipc/sensing_ipc.hpp"
 
 namespace bench {
@@ -23,6 +24,11 @@ si::cuda_stream stream_for(const workload& load) {
 std::string path_of(const wiring& wires, std::size_t stream) {
   return fmt::format("{}.{}", wires.path, stream);
 }
+
+// Keeps the library's clean-up thread out of the next trial.
+struct tidy_exit {
+  ~tidy_exit() { static_cast<void>(si::wait_for_cleanup(std::chrono::seconds{10})); }
+};
 
 // Several streams take turns, so that the harness sees one series of numbers.
 class library_sender final : public sender {
@@ -73,6 +79,7 @@ class library_sender final : public sender {
     return si::tensor({rows, load_.bytes / rows}, si::dtype::uint8);
   }
 
+  tidy_exit last_to_go_;
   workload load_;
   library_settings settings_;
   si::publisher_options options_;
@@ -137,6 +144,7 @@ class library_receiver final : public receiver {
     context_.run();
   }
 
+  tidy_exit last_to_go_;
   call call_;
   bool restarts_;
   std::uint64_t received_ = 0;

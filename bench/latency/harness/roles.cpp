@@ -165,7 +165,7 @@ void produce(const trial& run, const contender& who) {
 void consume(const trial& run, const contender& who) {
   const auto checker = make_inspector(run.load);
   wait_until([&] { return run.shared.offered == 1; });
-  const auto end = who.make_receiver(wires_of(run));
+  auto end = who.make_receiver(wires_of(run));
   ++run.shared.attached;
   trial::pin(run.role);
   logbook& log = run.log();
@@ -180,6 +180,7 @@ void consume(const trial& run, const contender& who) {
     return last == 0 || number + run.load.streams <= last;
   });
   log.cpu_share = meter ? meter->share() : 0;
+  end.reset();  // CUDA IPC wants memory closed before its owner frees it.
   ++run.shared.finished;
   wait_until([&] { return over(run); });  // Checking on the GPU would disturb the others.
   checker->finish();
