@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <list>
 #include <random>
 
 using namespace sensing_ipc;
@@ -23,7 +24,8 @@ class simulation {
     [[nodiscard]] double cpu_percent() const { return 100.0 * polled / (1.0 * elapsed); }
   };
 
-  explicit simulation(wait_mode mode = wait_mode::adaptive) : pacer_{mode} {}
+  explicit simulation(wait_mode mode = wait_mode::adaptive, poll_budget* shared = nullptr)
+      : pacer_{mode, shared != nullptr ? *shared : budget_} {}
 
   // Frames a `period` apart, each up to `jitter` early or late.
   tally stream(int frames, nanoseconds period, nanoseconds jitter = 0ns) {
@@ -68,6 +70,7 @@ class simulation {
     return polling;
   }
 
+  poll_budget budget_;
   pacer pacer_;
   std::mt19937 random_{1};
   time_point now_{1h};
@@ -144,11 +147,35 @@ TEST_CASE("a stream that stops costs one look") {
 
 TEST_CASE("it rests while polling does not pay, and comes back when it does") {
   simulation receiver;
-  receiver.preemption = 2ms;
-  CHECK(receiver.stream(3000, at_120_hz).caught < 30);
+  SUBCASE("a little late") {
+    receiver.preemption = 100us;
+    CHECK(receiver.stream(3000, at_120_hz).caught < 20);
+  }
+  SUBCASE("a whole time slice late") {
+    receiver.preemption = 3ms;
+    CHECK(receiver.stream(3000, at_120_hz).caught == 3);
+  }
   receiver.preemption = 0us;
-  receiver.stream(1024, at_120_hz);
+  receiver.stream(4096, at_120_hz);
   CHECK(receiver.stream(100, at_120_hz).caught == 100);
+}
+
+TEST_CASE("many streams share one budget") {
+  for (const int count : {4, 80}) {
+    poll_budget budget;
+    std::list<simulation> receivers;
+    for (int i = 0; i < count; ++i) receivers.emplace_back(wait_mode::adaptive, &budget);
+    simulation::tally all{.elapsed = 1000 * at_120_hz};
+    for (int frame = 0; frame < 1000; ++frame) {
+      for (simulation& each : receivers) {
+        const auto one = each.stream(1, at_120_hz, 50us);
+        all.polled += one.polled;
+        all.caught += one.caught;
+      }
+    }
+    CHECK(all.cpu_percent() <= 11);
+    CHECK(all.caught >= 3800);
+  }
 }
 
 TEST_CASE("a receiver that misses frames is not woken for them") {

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdint>
-#include <utility>
 
 #include "sensing_ipc/connection/cadence.hpp"
 #include "sensing_ipc/posix/clock.hpp"
@@ -15,61 +16,114 @@ struct plan {
   time_point wake_at = never;
 };
 
+/// Keeps the early rising of any number of streams to a tenth of a core. Safe from any thread.
+class poll_budget {
+ public:
+  static poll_budget& of_process() {
+    static poll_budget only;
+    return only;
+  }
+
+  [[nodiscard]] bool allows(time_point now) const { return paid_off_at_.load() < now + credit; }
+
+  void spend(nanoseconds polled, time_point now) {
+    time_point before = paid_off_at_.load();
+    while (!paid_off_at_.compare_exchange_weak(before, std::max(before, now) + (10 * polled))) {
+    }
+  }
+
+ private:
+  static constexpr nanoseconds credit{50'000'000};
+
+  std::atomic<time_point> paid_off_at_{time_point{}};
+};
+
 /// Says when to be awake for a steady stream's next frame. Waking a sleeping process takes tens of
 /// microseconds; a timer that does so shortly before the frame takes that off its path. It reads no
 /// clock.
 class early_riser {
  public:
-  /// A frame was seen at `now`.
+  explicit early_riser(poll_budget& budget) : budget_{budget} {}
+
+  /// A frame was seen at `now`. Learning from it is left to `next`, where nobody waits for that.
   void observe(std::uint64_t sequence, time_point published, time_point now) {
-    if (!polling_ && alarm_ < published) {  // The timer overslept by at least this much.
-      timer_lag_ = std::clamp(published - alarm_, timer_lag_, longest_lag);
-    }
-    if (std::exchange(alarm_, never) != never) review(now - published < prompt);
-    polling_ = false;
-    cadence_.observe(sequence, published, widest_margin());
-    if (rest_ > 0) --rest_;
+    learn();
+    news_ = {sequence, published, now};
   }
 
   plan next(time_point now) {
+    learn();
     if (!cadence_.steady() || rest_ > 0 || cadence_.period() < shortest_period) return {};
     const time_point due = cadence_.due();
     if (now > due + widest_margin()) return {};  // Late, or the stream has stopped.
-    if (polling_) return {true};
-    const time_point wake_at = due - std::min(margin_, widest_margin()) - timer_lag_;
-    if (now < wake_at) return {false, alarm_ = wake_at};
-    if (alarm_ != never) timer_lag_ += (std::min(now - alarm_, longest_lag) - timer_lag_) / 8;
-    polling_ = true;
+    if (up_since_ == never) {
+      if (alarm_ == never && !budget_.allows(now)) return {};
+      const time_point wake_at = due - std::min(margin_, widest_margin()) - timer_lag_;
+      if (now < wake_at) return {false, alarm_ = wake_at};
+      if (alarm_ != never) timer_lag_ += (std::min(now - alarm_, longest_lag) - timer_lag_) / 8;
+      up_since_ = now;
+    }
+    last_poll_ = now;
     return {true};
   }
 
  private:
+  struct sighting {
+    std::uint64_t sequence = 0;  // 0 once it is learnt from.
+    time_point published;
+    time_point seen;
+  };
+
   static constexpr nanoseconds shortest_period{1'000'000};
   static constexpr nanoseconds narrowest_margin{20'000};
   static constexpr nanoseconds longest_margin{500'000};
   static constexpr nanoseconds longest_lag{200'000};
-  static constexpr nanoseconds prompt{15'000};  // Sooner than a sleeper is woken.
+  static constexpr nanoseconds prompt{20'000};    // Sooner than a sleeper is woken.
+  static constexpr nanoseconds stall{1'000'000};  // Another task had our core, or our loop.
 
   // Polling for this long before each frame is 2 % of a core.
   [[nodiscard]] nanoseconds widest_margin() const {
     return std::min(cadence_.period() / 50, longest_margin);
   }
 
-  // The margin settles where about one frame in 50 comes before we are up. On busy cores polling
-  // gains nothing and delays the frame, so it rests ever longer.
-  void review(bool paid) {
+  void learn() {
+    if (news_.sequence == 0) return;
+    const bool was_up = up_since_ != never;
+    if (was_up) budget_.spend(last_poll_ - up_since_, news_.seen);
+    if (alarm_ != never) {
+      tune_alarm(was_up);
+      review(was_up && news_.seen - last_poll_<prompt, news_.seen - news_.published> stall);
+    }
+    cadence_.observe(news_.sequence, news_.published, widest_margin());
+    alarm_ = up_since_ = never;
+    news_.sequence = 0;
+    if (rest_ > 0) --rest_;
+  }
+
+  // The margin settles where about one frame in 50 comes before we are up.
+  void tune_alarm(bool was_up) {
     margin_ = std::min(margin_, widest_margin());
-    margin_ = std::max(polling_ ? margin_ - (margin_ / 64) : 2 * margin_, narrowest_margin);
+    margin_ = std::max(was_up ? margin_ - (margin_ / 64) : 2 * margin_, narrowest_margin);
+    // A timer that overslept the frame lags by at least this much.
+    if (!was_up) timer_lag_ = std::clamp(news_.published - alarm_, timer_lag_, longest_lag);
+  }
+
+  // The scheduler makes a poller on a busy core wait its turn, which costs far more than polling
+  // saves. So it rests at the first sign of that, and ever longer if that goes on.
+  void review(bool paid, bool stalled) {
     failures_ = paid ? failures_ - std::min(failures_, 1U) : failures_ + 2;
-    if (failures_ == 0) last_rest_ = 0;
-    if (failures_ < 8) return;
-    rest_ = last_rest_ = std::clamp(2 * last_rest_, 32U, 1024U);
+    if (paid && last_rest_ > 0) --last_rest_;
+    if (failures_ < 8 && !stalled) return;
+    rest_ = last_rest_ = std::clamp(2 * last_rest_, stalled ? 512U : 32U, 4096U);
     failures_ = 4;
   }
 
+  poll_budget& budget_;
   cadence cadence_;
-  time_point alarm_ = never;  // That was set for this frame.
-  bool polling_ = false;      // For this frame.
+  sighting news_;
+  time_point alarm_ = never;     // That was set for the frame to come.
+  time_point up_since_ = never;  // For the frame to come.
+  time_point last_poll_;
   nanoseconds margin_ = longest_margin;
   nanoseconds timer_lag_{50'000};
   std::uint32_t failures_ = 0;
