@@ -39,10 +39,16 @@ class subscriber_core : public stream_context {
     const std::scoped_lock lock{mutex_};
     const auto arm = [&] {
       if (feed* from = attached()) from->ring().ask_to_be_woken();
+      armed_ = true;
       const time_point silent_at = caller == patience::sleeping ? silence_begins() : never;
       return silent_at != never && silent_at > clock::now() ? silent_at : never;
     };
-    return waiter_.attempt(caller, [&] { return look_for_frame(caller); }, arm);
+    auto tried = waiter_.attempt(caller, [&] { return look_for_frame(caller); }, arm);
+    if (tried.poll && !tried.result && std::exchange(armed_, false)) {
+      if (feed* from = attached()) from->ring().decline_waking();
+      waiter_.wake();  // Any other caller that sleeps has to ask again.
+    }
+    return tried;
   }
 
   /// Throws what a receive would once it ran out of frames, if anything.
@@ -272,6 +278,7 @@ class subscriber_core : public stream_context {
   std::optional<error> failure_;  // For receives, once the feeds are drained.
   stream_state detached_state_ = stream_state::absent;
   time_point heard_at_ = never;
+  bool armed_ = false;  // The publisher may think that we are asleep.
   bool final_ = false;
   bool closed_ = false;
 };

@@ -97,9 +97,13 @@ class reader {
 
   /// Asks the publisher to ring at its next frame. Try `next` again before sleeping.
   void ask_to_be_woken() {
-    page_.ticket.store(++own_ticket_, std::memory_order_relaxed);
+    own_ticket_ = std::max(own_ticket_ + 1, 1U);
+    page_.ticket.store(own_ticket_, std::memory_order_relaxed);
     Sync::fence();
   }
+
+  /// Takes that back, which saves the publisher a system call.
+  void decline_waking() { page_.ticket.store(0, std::memory_order_relaxed); }
 
   /// After `consume` or `leave`: whether a loan went to sleep and has to be rung.
   bool publisher_needs_waking() {

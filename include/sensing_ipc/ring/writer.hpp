@@ -137,7 +137,7 @@ class writer {
     Sync::fence();
     for (member* each : members_) {
       const std::uint32_t ticket = each->shared->ticket.load(std::memory_order_relaxed);
-      if (ticket == each->ticket) continue;
+      if (ticket == each->ticket || ticket == 0) continue;
       each->ticket = ticket;
       wake(*each);
     }
