@@ -112,8 +112,9 @@ class frame {
       source().memory().await_presented(held_.claim.hold, stream);
       held_.readers.add(stream);
     }
-    const const_view<Memory> whole{memory(), layout(), held_.data};
-    return layout().variable != 0 ? whole.first_rows(rows()) : whole;
+    const_view<Memory> pixels{memory(), layout(), held_.data};
+    if (layout().variable != 0) pixels = pixels.first_rows(rows());
+    return pixels;
   }
 
   detail::held_frame held_;

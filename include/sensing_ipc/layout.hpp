@@ -55,6 +55,9 @@ struct layout {
     return format == pixel_format::nv12 || format == pixel_format::p010 ? 2 : 1;
   }
 
+  /// The height of an image, or the leading dimension of a tensor.
+  [[nodiscard]] constexpr std::uint64_t rows() const { return is_image() ? height : shape[0]; }
+
   /// Subsampled planes round up, and so does the width of yuyv and uyvy.
   [[nodiscard]] constexpr plane_shape plane(std::uint32_t index) const {
     const std::uint64_t half_width = (std::uint64_t{width} + 1) / 2;

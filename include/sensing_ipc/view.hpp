@@ -86,14 +86,14 @@ class basic_view {
 
   /// The same two, with the memory named at run time.
   basic_view(memory_kind memory, const sensing_ipc::layout& layout, pointer data)
-      : layout_{layout}, rows_{layout.plane(0).rows}, memory_{checked(memory)} {
+      : layout_{layout}, rows_{layout.rows()}, memory_{checked(memory)} {
     for (std::uint32_t i = 0; i < layout.plane_count(); ++i) {
       planes_[i] = static_cast<Byte*>(data) + layout.planes[i].offset;
     }
   }
 
   basic_view(memory_kind memory, const sensing_ipc::layout& layout, std::span<const pitched> planes)
-      : layout_{layout}, rows_{layout.plane(0).rows}, memory_{checked(memory)} {
+      : layout_{layout}, rows_{layout.rows()}, memory_{checked(memory)} {
     require(planes.size() == layout.plane_count(), "one pointer and pitch for each plane");
     for (std::uint32_t i = 0; i < layout.plane_count(); ++i) {
       require(planes[i].data != nullptr, "pointers that are not null");

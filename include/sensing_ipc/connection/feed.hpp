@@ -94,7 +94,7 @@ class feed {
         pass(claim, false);
         throw layout_mismatch(*options_.layout, frames);
       }
-      const std::uint64_t capacity = frames.plane(0).rows;
+      const std::uint64_t capacity = frames.rows();
       if (claim.facts.rows > capacity || (frames.variable == 0 && claim.facts.rows != capacity)) {
         throw wire::violation("a frame's rows do not fit its layout");
       }

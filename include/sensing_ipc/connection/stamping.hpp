@@ -26,7 +26,7 @@ inline std::int64_t time_on(capture_clock which) {
 /// Throws unless `info` can describe a frame of `frames` on a stream with `options`.
 inline void check_info(const frame_info& info, const layout& frames,
                        const publisher_options& options) {
-  const std::uint64_t capacity = frames.plane(0).rows;
+  const std::uint64_t capacity = frames.rows();
   if (frames.variable != 0 ? !info.rows || *info.rows > capacity
                            : info.rows.value_or(capacity) != capacity) {
     throw error{errc::invalid_argument,
@@ -52,7 +52,7 @@ inline ring::frame_facts stamp(const frame_info& info, const wire::segment& exte
   } else if (which != capture_clock::monotonic) {
     captured = time_on(which);
   }
-  return {extent.epoch, captured, now, lost, info.rows.value_or(extent.layout.plane(0).rows)};
+  return {extent.epoch, captured, now, lost, info.rows.value_or(extent.layout.rows())};
 }
 
 /// Frames a second, over the last second or the last two frames. It falls once they stop coming.
