@@ -135,7 +135,7 @@ void add_host_paced(table& out) {
   out.input(
       "64 B, 120 Hz, busy cores", {.pace = pace::regular, .hz = 120},
       {[](const trial& run) { hog_core(run, 0); }, [](const trial& run) { hog_core(run, 1); }});
-  out.add(pair);
+  out.add({library(), library({.wait = si::wait_mode::sleep}), bare_slots(sleeping)});
 }
 
 void add_setup(table& out, const std::string& topic, si::memory_kind memory) {
@@ -165,7 +165,7 @@ void add_gpu_latency(table& out) {
 
   out.begin("gpu-upload");
   out.input("1080p RGBA, 120 Hz", at_120_hz(rgba_1080p, content::uploaded));
-  out.add(main_three + polled + field{synchronize_send(polling)});
+  out.add(main_three + polled + field{synchronize_send(polling), library({.prime = true})});
   one_process();
   out.begin("gpu-upload", 0.5);
   for (const auto& [name, bytes] : {std::pair{"64 B", std::size_t{64}}, {"4K RGBA", rgba_4k}}) {
@@ -177,7 +177,7 @@ void add_gpu_latency(table& out) {
   workload camera = at_120_hz(nv12_1080p, content::uploaded);
   camera.converts = converter::consumer;
   out.input("1080p NV12 on the host to RGBA in the consumer, 120 Hz", camera);
-  out.add(library());
+  out.add({library(), library({.prime = true})});
   workload& rival = out.add(copy_synchronize_send(sleeping)).load;
   rival.bytes = rgba_1080p;
   rival.converts = converter::producer;
@@ -186,9 +186,10 @@ void add_gpu_latency(table& out) {
   out.begin("gpu-kernel");
   out.input("1080p RGBA, 120 Hz", at_120_hz(rgba_1080p, content::whole));
   out.add(main_three + polled);
-  out.add(library({.prime_ahead = 400us}));
-  for (contender who : {copy_synchronize_send(polling), ipc_events(polling)}) {
-    who.options += ", primed";
+  out.add({library({.prime = true}), library({.prime_ahead = 400us}),
+           library({.prime_ahead = 400us, .prime = true})});
+  for (contender who : {library(), copy_synchronize_send(polling), ipc_events(polling)}) {
+    who.options += ", caller primes";
     out.add(who).load.primed = true;
   }
   one_process();
@@ -204,7 +205,7 @@ void add_gpu_latency(table& out) {
   out.begin("gpu-busy");
   out.input("1080p RGBA from a kernel, 120 Hz, a third process on the GPU",
             at_120_hz(rgba_1080p, content::whole), {hog_gpu});
-  out.add(main_three + field{library({.prime_ahead = 400us})});
+  out.add(main_three + field{library({.prime = true}), library({.prime_ahead = 400us})});
   out.input("1080p RGBA uploaded, 120 Hz, a third process on the GPU",
             at_120_hz(rgba_1080p, content::uploaded), {hog_gpu});
   out.add({library(), copy_synchronize_send(sleeping)});
@@ -243,7 +244,7 @@ void add_gpu_scaling(table& out) {
     workload load{cuda, bytes, content::uploaded, pace::regular, 60, streams, 3};
     load.stream_ordered = true;
     out.input(fmt::format("{} cameras, {} NV12 at 60 Hz, 3 subscribers", streams, name), load);
-    out.add(library());
+    out.add({library(), library({.wait = si::wait_mode::sleep})});
   }
 }
 #endif

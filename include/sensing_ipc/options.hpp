@@ -102,6 +102,9 @@ struct subscriber_options {
   std::optional<memory_kind> memory{};          ///< For `any_memory`; unset means as published.
   int gpu = 0;  ///< Where host frames are uploaded. CUDA frames stay on the publisher's GPU.
   wait_mode wait = wait_mode::adaptive;
+  /// Priming, for a subscriber that runs kernels: an empty one is launched when a CUDA frame is
+  /// announced, so that this process is next in line for the GPU. It takes GPU time from others.
+  bool prime = false;
   std::chrono::nanoseconds silence_timeout = std::chrono::seconds{1};
   std::string name{};  ///< For the publisher's statistics; the program's name if empty.
   event_handler on_event{};

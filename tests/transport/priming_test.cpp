@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "support/frames.hpp"
+#include "support/gpu_stream.hpp"
 
 using namespace sensing_ipc;
 using namespace sensing_ipc::testing;
@@ -32,7 +32,7 @@ long launches() { return stand_in::calls("cuLaunchKernel"); }
 TEST_SUITE("priming") {
   TEST_CASE_FIXTURE(sandbox, "priming changes no frame, in either memory") {
     any_publisher camera{"front", small_image(), tested({.prime_ahead = priming_lead})};
-    any_subscriber viewer{"front"};
+    any_subscriber viewer{"front", {.prime = true}};
     publish_steadily(camera, [&](long frames) {
       if (frames > 0) CHECK(next_sequence(viewer) == frames);
       return frames == 20;
@@ -58,6 +58,27 @@ TEST_SUITE("priming") {
     CHECK(stand_in::failed_call() == "cuLaunchKernel");
     camera.close();
     CHECK(launches() <= frames - 7);  // It first has to learn the beat.
+  }
+
+  TEST_CASE_FIXTURE(sandbox, "a subscriber primes once for each frame that it has to wait for" *
+                                 doctest::skip(test_driver() != "stand_in")) {
+    stand_in::reset();
+    any_publisher camera{"front", small_image(), tested()};
+    any_subscriber eager{"front", {.prime = true}};
+    any_subscriber plain{"front"};
+    camera.wait_for_subscribers(2, patience);
+    gpu_stream stream;
+    for (long frame = 1; frame <= 3; ++frame) {
+      stream.block();
+      any_loan slot = camera.loan(patience);
+      fill(slot.view(stream.get()), frame, stream.get());
+      camera.publish(std::move(slot));
+      for (any_subscriber* each : {&eager, &eager, &plain}) CHECK(!each->try_receive());
+      stream.drain();
+      CHECK(next_sequence(eager) == frame);
+      CHECK(next_sequence(plain) == frame);
+      CHECK(launches() == frame);
+    }
   }
 
   TEST_CASE_FIXTURE(sandbox, "a driver that cannot load the kernel fails the publisher at once" *

@@ -18,6 +18,7 @@ struct library_settings {
   si::delivery delivery = si::delivery::latest;
   std::uint32_t depth = 0;  ///< Also `max_held` and `max_unfinished`; 0 for their defaults.
   nanoseconds prime_ahead{0};
+  bool prime = false;
   bool reconfigures = false;  ///< Before each loan.
   bool restarts = false;      ///< Likewise.
   bool rgba_1080p = false;    ///< The frames are images, and not rows of bytes.

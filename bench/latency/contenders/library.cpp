@@ -97,6 +97,7 @@ class library_receiver final : public receiver {
         streams_{wires.load.streams},
         stream_{stream_for(wires.load)} {
     si::subscriber_options options{.delivery = settings.delivery, .wait = settings.wait};
+    options.prime = settings.prime;
     if (settings.depth != 0) options.depth = options.max_held = settings.depth;
     for (std::size_t i = 0; i < streams_; ++i) {
       if (call_ == call::async_receive) {
@@ -166,6 +167,7 @@ std::string describe(const library_settings& settings) {
   if (const auto ahead = settings.prime_ahead.count(); ahead != 0) {
     changed += fmt::format(", prime_ahead={}us", ahead / 1000);
   }
+  if (settings.prime) changed += ", prime";
   constexpr std::array calls{"co_await", "receive", "try_receive"};
   return calls.at(static_cast<std::size_t>(settings.call)) +
          (changed.empty() ? ", defaults" : changed);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <new>
 #include <span>
@@ -39,6 +40,7 @@ class link {
               *std::launder(reinterpret_cast<ring::page<ring::native>*>(page_->data())),
               {options.delivery, options.depth, options.max_held},
               facts_.first},
+        prime_{options.prime ? memory_->prepare_priming() : nullptr},
         doorbell_{std::move(welcome.descriptors[2])} {}
 
   link(const link&) = delete;
@@ -59,6 +61,11 @@ class link {
   /// After moving on: rings a loan that sleeps on us.
   void wake_publisher() {
     if (ring_.publisher_needs_waking()) ring_doorbell(doorbell_);
+  }
+
+  /// Asks for the GPU, if the subscriber's options say so.
+  void prime() const {
+    if (prime_) prime_();
   }
 
   /// Notes which segment a hold reads, for `reading`.
@@ -96,6 +103,7 @@ class link {
   std::shared_ptr<mapping> page_;
   std::unique_ptr<backend> memory_;
   ring_reader ring_;
+  std::function<void()> prime_;
   descriptor doorbell_;
   std::array<std::atomic<const void*>, limits::held> segments_{};
 };

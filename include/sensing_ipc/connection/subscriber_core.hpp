@@ -48,6 +48,10 @@ class subscriber_core : public stream_context {
       if (feed* from = attached()) from->ring().decline_waking();
       waiter_.wake();  // Any other caller that sleeps has to ask again.
     }
+    if (tried.in_the_way == obstacle::fence && !std::exchange(primed_, true)) {
+      if (feed* from = attached()) from->connection().prime();
+    }
+    if (tried.result) primed_ = false;
     return tried;
   }
 
@@ -278,7 +282,8 @@ class subscriber_core : public stream_context {
   std::optional<error> failure_;  // For receives, once the feeds are drained.
   stream_state detached_state_ = stream_state::absent;
   time_point heard_at_ = never;
-  bool armed_ = false;  // The publisher may think that we are asleep.
+  bool armed_ = false;   // The publisher may think that we are asleep.
+  bool primed_ = false;  // For the next frame.
   bool final_ = false;
   bool closed_ = false;
 };

@@ -112,6 +112,10 @@ class backend {
   /// Orders `stream`, or this thread if there is none, after what `present` started.
   virtual void await_presented(std::uint32_t /*hold*/, const cuda_stream* /*stream*/) {}
 
+  /// What makes the device switch to this process, if there is such a thing. It lasts as long as
+  /// the backend.
+  virtual std::function<void()> prepare_priming() { return {}; }
+
  private:
   location where_;
 };
@@ -133,10 +137,6 @@ class publishing_backend : public backend {
   virtual bool follow(cuda_stream /*stream*/, const fence_word& /*word*/, std::uint32_t /*value*/) {
     return false;
   }
-
-  /// What makes the device switch to this process, if there is such a thing. It lasts as long as
-  /// the backend.
-  virtual std::function<void()> prepare_priming() { return {}; }
 };
 
 }  // namespace sensing_ipc::detail
