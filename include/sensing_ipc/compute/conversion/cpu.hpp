@@ -110,9 +110,23 @@ inline void write_borders(const conversion_plan& plan) {
   }
 }
 
+/// Whether the picture only changes its byte order, and neither side has a gap between its rows.
+inline bool is_one_run(const conversion_plan& plan) {
+  const destination_image& to = plan.destination;
+  return plan.source.kind == source_kind::interleaved && !plan.resizes() &&
+         to.type == dtype::uint8 && to.plane_bytes == 0 && to.order != gray_order &&
+         plan.source.first.pitch == std::size_t{plan.crop.width} * plan.source.order.channels &&
+         to.first.pitch == std::size_t{plan.crop.width} * to.order.channels;
+}
+
 inline void convert_on_cpu(const conversion_plan& plan) {
   write_borders(plan);
   const rectangle picture = plan.picture;
+  if (is_one_run(plan)) {
+    return reorderer{plan.source.order, plan.destination.order}.copy(
+        plan.source.first.row(plan.crop.y), plan.destination.first.row(picture.y),
+        std::size_t{picture.width} * picture.height);
+  }
   row_writer writer{plan.destination, decoded_order(plan.source)};
   std::vector<std::uint8_t> buffer = row_buffer(picture.width);
   std::optional<row_resizer> resizer;

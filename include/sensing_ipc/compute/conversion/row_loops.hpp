@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -17,6 +18,7 @@
 namespace sensing_ipc::detail {
 
 using byte_vector [[gnu::vector_size(16)]] = std::uint8_t;
+using wide_vector [[gnu::vector_size(64)]] = std::uint8_t;
 
 inline byte_vector load_vector(const std::uint8_t* from) {
   byte_vector bytes;
@@ -45,9 +47,8 @@ inline byte_vector shuffle(byte_vector bytes, byte_vector from) {
 /// Moves pixels from one byte order to another. Colour does not become gray here.
 class reorderer {
  public:
-  reorderer(byte_order from, byte_order to)
-      : from_{from}, to_{to}, pixels_{16 / std::max(from.channels, to.channels)} {
-    for (std::uint32_t byte = 0; byte < pixels_ * to.channels; ++byte) {
+  reorderer(byte_order from, byte_order to) : from_{from}, to_{to} {
+    for (std::uint32_t byte = 0; byte < pixels_in(sources_.size()) * to.channels; ++byte) {
       const std::uint32_t channel = to.swapped(byte % to.channels);
       if (channel == 3 && from.channels < 4) {
         opaque_[byte] = 255;
@@ -75,19 +76,13 @@ class reorderer {
         out[3 * x] = out[(3 * x) + 1] = out[(3 * x) + 2] = in[x];
       });
     }
-    // Each step moves whole vectors, and so stops short of the end of both rows.
-    const std::size_t margin = 16 / std::min(from_.channels, to_.channels);
-    const std::size_t steps = count > margin ? (count - margin + pixels_ - 1) / pixels_ : 0;
-    vectorised([*this, in, out, steps] {
-      const std::size_t in_step = pixels_ * from_.channels;
-      const std::size_t out_step = pixels_ * to_.channels;
-#pragma GCC unroll 4
-      for (std::size_t i = 0; i < steps; ++i) {
-        store_vector(out + (i * out_step),
-                     shuffle(load_vector(in + (i * in_step)), sources_) | opaque_);
-      }
-    });
-    for (std::size_t x = steps * pixels_; x < count; ++x) {
+    std::size_t x = 0;
+#if defined(__x86_64__) && !defined(__clang__)
+    if (widest_instructions() == instruction_set::avx512)
+      x = copy_vectors<wide_vector>(in, out, count);
+#endif
+    x += copy_vectors<byte_vector>(in + (x * from_.channels), out + (x * to_.channels), count - x);
+    for (; x < count; ++x) {
       for (std::uint32_t byte = 0; byte < to_.channels; ++byte) {
         out[(x * to_.channels) + byte] = in[(x * from_.channels) + sources_[byte]] | opaque_[byte];
       }
@@ -95,11 +90,44 @@ class reorderer {
   }
 
  private:
+  [[nodiscard]] std::size_t pixels_in(std::size_t vector_bytes) const {
+    return vector_bytes / std::max(from_.channels, to_.channels);
+  }
+
+  // Each step moves whole vectors, and so stops short of the end of both rows. Returns the pixels
+  // done.
+  template <class Vector>
+  std::size_t copy_vectors(const std::uint8_t* in, std::uint8_t* out, std::size_t count) const {
+    const std::size_t pixels = pixels_in(sizeof(Vector));
+    const std::size_t margin = sizeof(Vector) / std::min(from_.channels, to_.channels);
+    const std::size_t steps = count > margin ? (count - margin + pixels - 1) / pixels : 0;
+    vectorised([this, in, out, steps, in_step = pixels * from_.channels,
+                out_step = pixels * to_.channels] {
+      Vector sources;
+      Vector opaque;
+      std::memcpy(&sources, sources_.data(), sizeof(Vector));
+      std::memcpy(&opaque, opaque_.data(), sizeof(Vector));
+      sources &= sizeof(Vector) - 1;
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < steps; ++i) {
+        Vector bytes;
+        std::memcpy(&bytes, in + (i * in_step), sizeof(Vector));
+#ifdef __clang__
+        bytes = shuffle(bytes, sources) | opaque;
+#else
+        bytes = __builtin_shuffle(bytes, sources) | opaque;
+#endif
+        std::memcpy(out + (i * out_step), &bytes, sizeof(Vector));
+      }
+    });
+    return steps * pixels;
+  }
+
   byte_order from_;
   byte_order to_;
-  std::size_t pixels_;  ///< In one vector.
-  byte_vector sources_{};
-  byte_vector opaque_{};
+  std::array<std::uint8_t, 64>
+      sources_{};  ///< For the widest vector; narrower ones take its start.
+  std::array<std::uint8_t, 64> opaque_{};
 };
 
 inline std::uint32_t load_word(const std::uint8_t* bytes) {
