@@ -21,11 +21,7 @@ inline constexpr std::chrono::milliseconds retry_pause{20};
 /// Records over a socket, without ever waiting. One thread may receive while another sends.
 class channel {
  public:
-  explicit channel(descriptor socket) : socket_{std::move(socket)} {
-    // Otherwise one MSG_OOB byte, which a peek passes over, keeps the socket readable for ever.
-    const int on = 1;
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_OOBINLINE, &on, sizeof on);
-  }
+  explicit channel(descriptor socket) : socket_{std::move(socket)} {}
 
   channel(const channel&) = delete;
   channel& operator=(const channel&) = delete;

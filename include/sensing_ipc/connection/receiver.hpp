@@ -17,7 +17,11 @@ inline constexpr std::chrono::seconds peer_patience{2};
 template <class Decoder>
 class receiver {
  public:
-  explicit receiver(const descriptor& socket) : socket_{socket} {}
+  explicit receiver(const descriptor& socket) : socket_{socket} {
+    // Otherwise one MSG_OOB byte, which a peek passes over, keeps the socket readable for ever.
+    const int on = 1;
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_OOBINLINE, &on, sizeof on);
+  }
 
   /// The next message, if it has come whole. After a system error it may be called again; after
   /// `protocol_error` or `version_mismatch` it may not.
