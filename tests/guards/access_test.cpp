@@ -92,6 +92,20 @@ TEST_CASE_FIXTURE(shared_directory, "a refused client is sent no descriptor, wha
 }
 
 TEST_CASE_FIXTURE(shared_directory,
+                  "a camera_viz viewer has to be admitted too" * doctest::skip(one_user_only)) {
+  event_log events;
+  const any_publisher camera{"front", small_image(),
+                             tested({.allow_uids = {bob}, .on_event = events.handler()})};
+  const child viewer{[](const line& test) {
+    become(carol);
+    const detail::descriptor unnamed = detail::make_socket();
+    ensure(detail::try_connect(unnamed, detail::address{"front"}.path()) == 0);
+    test.receive();
+  }};
+  CHECK(events.next(event_kind::refused).code == errc::access_denied);
+}
+
+TEST_CASE_FIXTURE(shared_directory,
                   "two users publish to each other" * doctest::skip(one_user_only)) {
   const auto exchange = [](uid_t self, uid_t other) {
     return [=](const line&) {

@@ -147,6 +147,20 @@ TEST_SUITE("driver faults" * doctest::skip(test_driver() != "stand_in")) {
     }
   }
 
+  TEST_CASE_FIXTURE(faulty_driver, "a frame that nobody viewed is held until its upload is over") {
+    any_publisher camera{"front", small_image(), {.memory = memory_kind::host}};
+    publish_numbered(camera);
+    const child reader{[](const line& test) {
+      ::setenv("SENSING_IPC_STAND_IN_DELAY_US", "100000000", 1);
+      any_subscriber front{"front", {.memory = memory_kind::cuda}};
+      front.receive(patience).reset();
+      test.send();
+      test.receive();
+    }};
+    reader.receive();
+    CHECK(camera.statistics().subscribers.at(0).held == 1);
+  }
+
   TEST_CASE_FIXTURE(faulty_driver,
                     "out of GPU memory refuses the newcomer, and the stream runs on") {
     any_publisher camera{"front", small_image(), tested()};
