@@ -153,6 +153,7 @@ TEST_SUITE("driver faults" * doctest::skip(test_driver() != "stand_in")) {
     const child reader{[](const line& test) {
       ::setenv("SENSING_IPC_STAND_IN_DELAY_US", "100000000", 1);
       any_subscriber front{"front", {.memory = memory_kind::cuda}};
+      ensure(eventually([&] { return front.layout().has_value(); }));
       front.receive(patience).reset();
       test.send();
       test.receive();
