@@ -146,7 +146,7 @@ TEST_CASE("the default directory has to be the user's own, with mode 0700" *
   CHECK(child{[](const line&) {
           own_mounts();
           hide_behind_tmpfs("/tmp");
-          ::unsetenv("SENSING_IPC_DIR");
+          ::unsetenv("SENSING_IPC_DIR");  // NOLINT(concurrency-mt-unsafe): no thread yet.
           const fs::path theirs = "/tmp/sensing_ipc-" + std::to_string(alice);
           const auto as_alice = [](auto action) {
             ensure(::seteuid(alice) == 0);

@@ -38,15 +38,15 @@ struct scenario {
 
 class doorbell {
  public:
-  doorbell() { rings_.init(false, 0, INT_MAX, $); }
+  doorbell() { rings_.init(false, 0, INT_MAX, RL_INFO); }
   doorbell(const doorbell&) = delete;
-  ~doorbell() { rings_.deinit($); }
+  ~doorbell() { rings_.deinit(RL_INFO); }
 
   void ring() {
     unsigned before = 0;
-    rings_.post(1, before, $);
+    rings_.post(1, before, RL_INFO);
   }
-  void wait() { rings_.wait(false, false, $); }
+  void wait() { rings_.wait(false, false, RL_INFO); }
 
  private:
   rl::semaphore<doorbell> rings_;
@@ -56,7 +56,7 @@ class doorbell {
 class work_queue {
  public:
   void add(std::function<void()> work) {
-    handover_.exchange(0, rl::mo_release, $);
+    handover_.exchange(0, rl::mo_release, RL_INFO);
     queue_.push_back(std::move(work));
     added_.ring();
   }
@@ -68,8 +68,8 @@ class work_queue {
       std::swap(queue_[rl::rand(static_cast<unsigned>(queue_.size()))], queue_.back());
       const std::function<void()> work = std::move(queue_.back());
       queue_.pop_back();
-      handover_.exchange(0, rl::mo_acquire, $);
-      rl::yield(1, $);
+      handover_.exchange(0, rl::mo_acquire, RL_INFO);
+      rl::yield(1, RL_INFO);
       work();
     }
   }
@@ -123,18 +123,17 @@ class stream : public rl::test_suite<stream, 4> {
         return slot;
       }
       if (blocked == writer::obstacle::fence) {
-        rl::yield(1, $);
-      } else if ((asked = !asked)) {
-        writer_.ask_to_be_woken();
+        rl::yield(1, RL_INFO);
       } else {
-        publisher_.wait();
+        asked = !asked;
+        asked ? writer_.ask_to_be_woken() : publisher_.wait();
       }
     }
   }
 
   void fill(std::uint32_t slot, std::uint64_t value, writer::word& fence) {
     const auto work = [this, slot, value, &fence] {
-      pixels_[slot]($) = value;
+      pixels_[slot](RL_INFO) = value;
       fence.store(static_cast<std::uint32_t>(value), std::memory_order_release);
     };
     given.gpu_fills&& rl::rand(4) > 0 ? filling_.add(work) : work();
@@ -162,18 +161,17 @@ class stream : public rl::test_suite<stream, 4> {
       RL_ASSERT(status != reader::status::corrupt);
       if (status == reader::status::claimed) return claim;
       if (status != reader::status::empty) {
-        rl::yield(1, $);
-      } else if ((asked = !asked)) {
-        reader_.ask_to_be_woken();
+        rl::yield(1, RL_INFO);
       } else {
-        subscriber_.wait();
+        asked = !asked;
+        asked ? reader_.ask_to_be_woken() : subscriber_.wait();
       }
     }
   }
 
   void read_and_release(const reader::claim& claim) {
     const auto read = [this, claim](reader::word& hold) {
-      RL_ASSERT(pixels_[claim.slot]($) == claim.sequence);
+      RL_ASSERT(pixels_[claim.slot](RL_INFO) == claim.sequence);
       hold.store(0, std::memory_order_release);
     };
     const auto read_later = [&](reader::word& hold) {

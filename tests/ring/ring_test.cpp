@@ -62,6 +62,7 @@ class history {
     writer_.grow(writer_.slots_needed());
     // Each history has its own pace for each party, so that some starve.
     std::vector<double> weights;
+    weights.reserve(steps.size());
     for (const auto& each : steps) weights.push_back(each.second * (1 << below(3)));
     next_step_ = {weights.begin(), weights.end()};
   }
