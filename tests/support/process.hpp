@@ -113,7 +113,7 @@ class nursery {
 
   [[noreturn]] static void live(const request& what, int socket) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::setenv("SENSING_IPC_DIR", what.directory.data(), 1);
+    ::setenv("SENSING_IPC_DIR", what.directory.data(), 1);  // NOLINT(concurrency-mt-unsafe)
     try {
       what.run(what.body.data(),
                line{detail::descriptor::open("adopt a socket", [&] { return socket; })});

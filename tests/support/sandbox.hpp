@@ -101,7 +101,7 @@ class sandbox {
     std::string name = "/tmp/sensing_ipc_test-XXXXXX";
     ensure(::mkdtemp(name.data()) != nullptr);
     directory = name;
-    ::setenv("SENSING_IPC_DIR", name.c_str(), 1);
+    ::setenv("SENSING_IPC_DIR", name.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
     if (test_driver() != "none") ensure(!cuda_problem());
     before_ = resources();
   }

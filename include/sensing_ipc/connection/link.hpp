@@ -145,7 +145,8 @@ struct held_frame {
   held_frame& operator=(held_frame&& other) noexcept {
     held_frame taken = std::move(other);
     std::destroy_at(this);
-    return *std::construct_at(this, std::move(taken));
+    std::construct_at(this, std::move(taken));
+    return *this;
   }
 
   ~held_frame() {
