@@ -64,7 +64,7 @@ class pattern_writer {
 
   void write(loan<any_memory> slot, pattern::picture wanted, const frame_info& info = {}) {
     if (on_gpu_) {
-      const cuda_stream stream = on_gpu_->stream();
+      cuda_stream stream = on_gpu_->stream();
       pattern::draw(view<cuda_memory>{slot.view(stream)}, wanted, target_.gpu(), stream);
       target_.publish(std::move(slot), info);
       return;

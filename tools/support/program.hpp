@@ -102,7 +102,6 @@ inline CLI::Option* add_size(CLI::App& app, image_size& size, const std::string&
   const auto convert = [](const std::string& text) {
     image_size read;
     char rest = 0;
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits cannot overflow.
     if (std::sscanf(text.c_str(), "%9u %*1[xX] %9u %c", &read.width, &read.height, &rest) != 2) {
       throw error{errc::invalid_argument, "'" + text + "' is not a size such as 1920x1080"};
     }

@@ -39,7 +39,8 @@ inline bool sleep_until(detail::time_point deadline) {
 class metronome {
  public:
   /// At a rate of 0 it never waits.
-  explicit metronome(double hertz) : period_{hertz > 0 ? std::llround(1e9 / hertz) : 0} {}
+  explicit metronome(double hertz)
+      : period_{hertz > 0 ? std::llround(std::min(1e9 / hertz, 1e18)) : 0} {}
 
   /// Sleeps until the next beat; the first is at once. Returns false if a stop is requested.
   bool wait() {
