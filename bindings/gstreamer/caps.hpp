@@ -60,10 +60,10 @@ inline const char* format_name(const layout& frames) {
 
 inline owned<GstCaps> caps_of_any_size(const shared_format& format) {
   constexpr auto side = static_cast<gint>(limits::image_side);
-  return owned<GstCaps>{gst_caps_new_simple(
-      is_bayer(format.ours) ? "video/x-bayer" : "video/x-raw", "format", G_TYPE_STRING,
-      format.theirs, "width", GST_TYPE_INT_RANGE, 1, side, "height", GST_TYPE_INT_RANGE, 1, side,
-      "framerate", GST_TYPE_FRACTION_RANGE, 0, 1, G_MAXINT, 1, nullptr)};
+  return owned<GstCaps>{gst_caps_new_simple(is_bayer(format.ours) ? "video/x-bayer" : "video/x-raw",
+                                            "format", G_TYPE_STRING, format.theirs, "width",
+                                            GST_TYPE_INT_RANGE, 1, side, "height",
+                                            GST_TYPE_INT_RANGE, 1, side, nullptr)};
 }
 
 inline owned<GstCaps> all_caps() {
@@ -79,7 +79,8 @@ inline owned<GstCaps> caps_of(const layout& frames) {
   owned<GstCaps> caps = caps_of_any_size({frames.format, format_name(frames)});
   gst_caps_set_simple(caps.get(), "width", G_TYPE_INT, frames.width, "height", G_TYPE_INT,
                       frames.height, "pixel-aspect-ratio", GST_TYPE_FRACTION, 1, 1,
-                      "interlace-mode", G_TYPE_STRING, "progressive", nullptr);
+                      "interlace-mode", G_TYPE_STRING, "progressive", "framerate",
+                      GST_TYPE_FRACTION_RANGE, 0, 1, G_MAXINT, 1, nullptr);
   if (!is_yuv(frames.format)) return caps;
   GstVideoColorimetry color{};
   gst_video_colorimetry_from_string(&color, colorimetries[static_cast<std::size_t>(frames.matrix)]);

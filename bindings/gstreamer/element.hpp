@@ -34,8 +34,6 @@ inline nanoseconds monotonic_now() { return std::chrono::steady_clock::now().tim
 template <class Self, class Instance, class Class>
 class element : public object<Self, Instance, Class> {
  public:
-  explicit element(Instance* instance) : instance_{instance} {}
-
   /// Posts an error on the bus, with the library's own words.
   void fail(const std::exception& failure) const {
     const auto* ours = dynamic_cast<const error*>(&failure);
@@ -51,8 +49,7 @@ class element : public object<Self, Instance, Class> {
       domain = GST_STREAM_ERROR;
       code = GST_STREAM_ERROR_FORMAT;
     }
-    gst_element_message_full(as_element(), GST_MESSAGE_ERROR, domain, code,
-                             g_utf8_make_valid(failure.what(), -1), nullptr, __FILE__, "", 0);
+    post(GST_MESSAGE_ERROR, domain, code, failure.what());
   }
 
  protected:
@@ -82,6 +79,13 @@ class element : public object<Self, Instance, Class> {
     std::string stream = properties_.text("stream");
     if (!stream.empty()) return stream;
     throw error{errc::invalid_argument, "set the property 'stream' to a name or a socket's path"};
+  }
+
+  // The text goes as the details too, which are all that gst-launch prints of mere information.
+  void post(GstMessageType type, GQuark domain, gint code, const char* text) const {
+    gst_element_message_full(as_element(), type, domain, code, g_utf8_make_valid(text, -1),
+                             type == GST_MESSAGE_INFO ? g_utf8_make_valid(text, -1) : nullptr,
+                             __FILE__, "", 0);
   }
 
   void log(const std::string& line) const {
@@ -123,6 +127,10 @@ class element : public object<Self, Instance, Class> {
   std::atomic<bool> unlocked_{false};  ///< The base class wants the streaming thread back.
 
  private:
+  friend Self;
+
+  explicit element(Instance* instance) : instance_{instance} {}
+
   static GstDebugCategory* category() {
     static GstDebugCategory* const made = [] {
       GstDebugCategory* fresh = nullptr;

@@ -4,6 +4,7 @@
 
 #include <gst/gst.h>
 
+#include <exception>
 #include <memory>
 #include <type_traits>
 
@@ -55,6 +56,12 @@ class object {
   }
 
  private:
+  friend Self;
+  template <class, class, class>
+  friend class element;
+
+  object() = default;
+
   struct storage {
     Instance parent;
     Self* self;

@@ -38,7 +38,8 @@ GParamSpec* choice_setting(const char* name, const char* type_name, const char* 
                            const char* extra = nullptr) {
   static auto& values = *new std::vector<GEnumValue>;  // GLib keeps it for good.
   for (const std::string_view each : names(detail::names_of<Enum>{})) {
-    values.push_back({static_cast<gint>(values.size()), each.data(), each.data()});
+    const gchar* word = g_intern_string(std::string{each}.c_str());
+    values.push_back({static_cast<gint>(values.size()), word, word});
   }
   if (extra != nullptr) values.push_back({-1, extra, extra});
   values.emplace_back();

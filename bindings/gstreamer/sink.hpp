@@ -4,6 +4,7 @@
 #include <gst/base/gstbasesink.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,12 +12,13 @@
 #include <utility>
 
 #include "buffers.hpp"
+#include "copier.hpp"
 #include "element.hpp"
 #include "loan_pool.hpp"
 
 namespace sensing_ipc::gstreamer {
 
-/// sensingipcsink. The stream exists from the first caps until the end of the stream or `stop`.
+/// sensingipcsink. The stream exists from the first caps until the end of the stream or READY.
 /// All state belongs to the streaming thread.
 class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
  public:
@@ -37,13 +39,14 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
                         limits::subscribers, 0),
          number_setting("max-loans", "Slots that upstream may hold; further buffers are copied", 0,
                         limits::loans - 1, publisher_options{}.max_loans),
+         number_setting("copy-threads", "Threads that copy a large frame into host memory", 1, 64,
+                        4),
          flag_setting("allow-lossless", "Let a lossless subscriber hold the pipeline up", true),
          text_setting("allow-uids", "Other users to admit: numbers between commas"),
          text_setting("allow-gids", "Groups to admit: numbers between commas"),
          counter_property("published", "Frames published since the start"),
          counter_property("copied", "Those of them that had to be copied")});
-    type.start = method<&sink::start>;
-    type.stop = method<&sink::stop>;
+    type.parent_class.change_state = method<&sink::change_state>;
     type.unlock = method<&sink::unlock>;
     type.unlock_stop = method<&sink::unlock_stop>;
     type.set_caps = method<&sink::set_caps>;
@@ -69,7 +72,15 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
   }
 
  private:
-  gboolean start() {
+  // The base class's own `start` and `stop` would leave the stream open in READY.
+  GstStateChangeReturn change_state(GstStateChange step) {
+    if (step == GST_STATE_CHANGE_READY_TO_PAUSED) start();
+    const GstStateChangeReturn result = inherited().parent_class.change_state(as_element(), step);
+    if (step == GST_STATE_CHANGE_PAUSED_TO_READY) stop();
+    return result;
+  }
+
+  void start() {
     stream_ = required_stream();
     wait_for_ = properties_.number("wait-for");
     options_ = {.gpu = static_cast<int>(properties_.number("gpu-id")),
@@ -83,20 +94,23 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
     if (const gint memory = properties_.choice("memory"); memory >= 0) {
       options_.memory = static_cast<memory_kind>(memory);
     }
+    copier_.emplace(properties_.number("copy-threads"));
     properties_.reset_counters();
-    return TRUE;
   }
 
-  gboolean stop() {
+  void stop() {
     close();
     frames_.reset();
-    return TRUE;
+    copier_.reset();
   }
 
   void open() {
     lender_ = std::make_shared<lender>(stream_, *frames_, options_);
-    log(fmt::format("publishing at {} in {} memory", target().path(),
-                    to_string(target().memory())));
+    const std::string where =
+        fmt::format("publishing at {} in {} memory", target().path(), to_string(target().memory()));
+    log(where);
+    if (!options_.memory)
+      post(GST_MESSAGE_INFO, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, where.c_str());
     subscribers_came_ = false;
     next_offset_ = GST_BUFFER_OFFSET_NONE;
   }
@@ -127,12 +141,14 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
     if (caps == nullptr || !wants_pool || !lender_ || target().memory() != memory_kind::host) {
       return TRUE;
     }
-    const std::uint64_t size = layout_of(caps).size_bytes();
+    const owned<GstCaps> agreed{gst_pad_get_current_caps(instance_->sinkpad)};
+    if (!agreed || !gst_caps_is_equal(caps, agreed.get())) return TRUE;
+    const auto size = static_cast<guint>(frames_->size_bytes());
     const owned<GstBufferPool> pool = loan_pool::make(lender_);
     GstStructure* config = gst_buffer_pool_get_config(pool.get());
-    gst_buffer_pool_config_set_params(config, caps, static_cast<guint>(size), 0, 0);
+    gst_buffer_pool_config_set_params(config, caps, size, 0, 0);
     if (!gst_buffer_pool_set_config(pool.get(), config)) return FALSE;
-    gst_query_add_allocation_pool(query, pool.get(), static_cast<guint>(size), 0, 0);
+    gst_query_add_allocation_pool(query, pool.get(), size, 0, 0);
     return TRUE;
   }
 
@@ -190,11 +206,21 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
         const GstFlowReturn flow = unlocked_ ? gst_base_sink_wait_preroll(instance_) : GST_FLOW_OK;
         if (flow != GST_FLOW_OK) return flow;
       }
-      target().publish_copy(std::move(*slot), source.pixels(), nullptr, info).wait();
-      ++copied_;
+      publish_copy(std::move(*slot), source.pixels(), info);
     }
     ++published_;
     return GST_FLOW_OK;
+  }
+
+  void publish_copy(loan<any_memory> slot, const const_view<host_memory>& pixels,
+                    const frame_info& info) {
+    if (target().memory() == memory_kind::host && copier_->pays_for(*frames_)) {
+      copier_->copy(pixels, view<host_memory>{slot.view()});
+      target().publish(std::move(slot), info);
+    } else {
+      target().publish_copy(std::move(slot), pixels, nullptr, info).wait();
+    }
+    ++copied_;
   }
 
   // Nothing, which means now, where timestamps are not tied to the clock.
@@ -228,6 +254,7 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
   std::uint32_t wait_for_ = 0;
   std::optional<layout> frames_;
   std::shared_ptr<lender> lender_;
+  std::optional<copier> copier_;
   std::optional<bool> live_;  // Asked at the first buffer of each caps.
   bool subscribers_came_ = false;
   std::uint64_t next_offset_ = GST_BUFFER_OFFSET_NONE;

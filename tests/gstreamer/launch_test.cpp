@@ -52,6 +52,7 @@ int free_udp_port() {
 
 TEST_CASE_FIXTURE(rig, "every format goes from one gst-launch to another, byte for byte") {
   std::vector<std::string> all_caps;
+  all_caps.reserve(raw_formats.size() + 4);
   for (const auto& [ours, name] : raw_formats) {
     all_caps.push_back(fmt::format("video/x-raw,format={}", name));
   }
@@ -114,10 +115,11 @@ TEST_CASE_FIXTURE(rig, "a stream crosses RTP on loopback and is republished unch
       "clock-rate=90000,encoding-name=X-GST\" ! rtpjitterbuffer latency=20 ! rtpgstdepay ! "
       "sensingipcsink stream=far",
       port)};
-  const launch near_end{fmt::format(
-      "sensingipcsrc stream=cam ! rtpgstpay config-interval=1 ! udpsink host=127.0.0.1 port={} "
-      "sync=false",
-      port)};
+  const launch near_end{
+      fmt::format("sensingipcsrc stream=cam delivery=queue ! rtpgstpay config-interval=1 ! udpsink "
+                  "host=127.0.0.1 port={} "
+                  "sync=false",
+                  port)};
   const layout frames = image(pixel_format::nv12, 90, 62,
                               {.matrix = color_matrix::bt709, .range = color_range::full});
   any_publisher camera{"cam", frames, tested()};

@@ -54,7 +54,9 @@ class pipeline {
 
   /// Good for as long as the pipeline.
   GstElement* operator[](const char* name) const {
-    return owned<GstElement>{gst_bin_get_by_name(GST_BIN(get()), name)}.get();
+    GstElement* found = gst_bin_get_by_name(GST_BIN(get()), name);
+    gst_object_unref(found);
+    return found;
   }
 
   [[nodiscard]] bool reach(GstState state) const {

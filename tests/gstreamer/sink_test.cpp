@@ -96,6 +96,23 @@ TEST_CASE_FIXTURE(rig, "each format is published at odd sizes and any strides, a
   CHECK(inspect("cam").memory == tested_memory());
 }
 
+TEST_CASE_FIXTURE(rig, "a frame that several threads copy is whole when it is published") {
+  upstream camera{tested_sink("wait-for=1"),
+                  "video/x-raw,format=I420,width=1282,height=721,colorimetry=bt601"};
+  auto frames = lossless_subscriber();
+  const layout tight = image(pixel_format::i420, 1282, 721);
+  bytes sent = noise(tight, 0);
+  for (int round = 0; round < 20; ++round) {
+    std::memmove(sent.data(), sent.data() + 1, sent.size() - 1);
+    owned<GstBuffer> buffer{gst_buffer_new_allocate(nullptr, 2 * sent.size(), nullptr)};
+    copy(const_view<host_memory>{tight, sent.data()},
+         video_frame{buffer.get(), camera.caps.get(), GST_MAP_WRITE}.as(tight));
+    REQUIRE(camera.push(std::move(buffer)) == GST_FLOW_OK);
+    CHECK(std::memcmp(packed(frames.receive(patience).view()).data(), sent.data(), sent.size()) ==
+          0);
+  }
+}
+
 TEST_CASE_FIXTURE(rig, "Bayer rows may be rounded up or tight") {
   upstream camera{tested_sink("wait-for=1"), gray};
   auto frames = lossless_subscriber();
@@ -114,25 +131,36 @@ TEST_CASE_FIXTURE(rig, "Bayer rows may be rounded up or tight") {
   }
 }
 
-TEST_CASE_FIXTURE(rig, "converters and decoders write straight into slots") {
-  for (const char* steps :
-       {"", "videoconvert ! video/x-raw,format=BGR !", "jpegenc ! jpegdec !", "identity !"}) {
-    CAPTURE(std::string{steps});
-    const std::string source = fmt::format(
-        "videotestsrc num-buffers=30 pattern=ball ! video/x-raw,format=I420,width=64,height=48 ! "
-        "{}",
-        steps);
-    const pipeline reference{source + "appsink name=out sync=false"};
-    const pipeline camera{source + "sensingipcsink name=sink stream=cam wait-for=1 sync=false"};
-    auto frames = lossless_subscriber(32);
-    for (int i = 0; i < 30; ++i) {
-      const bytes expected = content(gst_sample_get_buffer(reference.pull().get()));
+TEST_CASE_FIXTURE(rig, "upstream writes straight into slots, unless it keeps or shares frames") {
+  const std::pair<std::string, bool> cases[] = {{"", true},
+                                                {"videoconvert ! video/x-raw,format=BGR !", true},
+                                                {"jpegenc ! jpegdec !", true},
+                                                {"vp8enc deadline=1 ! vp8dec !", false},
+                                                {"queue !", false},
+                                                {"videorate ! video/x-raw,framerate=60/1 !", false},
+                                                {"tee name=t ! queue ! videobalance contrast=0 ! "
+                                                 "fakesink async=false sync=false t. ! queue !",
+                                                 false}};
+  for (const auto& each : cases) {
+    CAPTURE(each.first);
+    const std::string source =
+        "videotestsrc num-buffers=30 pattern=ball ! "
+        "video/x-raw,format=I420,width=64,height=48,framerate=30/1 ! " +
+        each.first;
+    const pipeline reference{source + " appsink name=out sync=false"};
+    const pipeline camera{source + " sensingipcsink name=sink stream=cam wait-for=1 sync=false"};
+    auto frames = lossless_subscriber(64);
+    std::uint64_t count = 0;
+    while (const owned<GstSample> next{gst_app_sink_pull_sample(GST_APP_SINK(reference["out"]))}) {
+      const bytes expected = content(gst_sample_get_buffer(next.get()));
       CHECK((packed(frames.receive(patience).view()) == expected));
+      ++count;
     }
+    CHECK(count >= 30);
     CHECK(camera.outcome() == "EOS");
     CHECK(failure_of([&] { return frames.receive(patience); }).code() == errc::end_of_stream);
-    CHECK(camera.count("sink", "published") == 30);
-    CHECK(camera.count("sink", "copied") == 0);
+    CHECK(camera.count("sink", "published") == count);
+    if (each.second) CHECK(camera.count("sink", "copied") == 0);
   }
 }
 
@@ -160,8 +188,8 @@ TEST_CASE_FIXTURE(rig, "a slot that anybody else refers to is copied, and both s
 TEST_CASE_FIXTURE(rig, "upstream may hold more buffers than there are loans, in any order") {
   upstream camera{"sensingipcsink name=sink stream=cam wait-for=1 max-loans=3", gray};
   auto frames = lossless_subscriber();
-  std::vector<owned<GstBuffer>> held;
-  for (std::uint8_t value = 0; value < 100; ++value) held.push_back(camera.acquire(value));
+  std::vector<owned<GstBuffer>> held(100);
+  for (std::uint8_t value = 0; value < 100; ++value) held[value] = camera.acquire(value);
   for (; held.size() > 1; held.pop_back()) {
     REQUIRE(camera.push(std::move(held.back())) == GST_FLOW_OK);
     CHECK(all_are(packed(frames.receive(patience).view()), held.size() - 1));
@@ -231,6 +259,17 @@ TEST_CASE_FIXTURE(rig, "a seek or a restart after the end begins another stream"
   }
 }
 
+TEST_CASE_FIXTURE(rig, "READY ends the stream, and takes new settings") {
+  const pipeline camera{fmt::format("videotestsrc is-live=true ! {} ! {}", gray, tested_sink())};
+  subscriber<host_memory> first{"cam", {.reconnect = false}};
+  first.receive(patience);
+  REQUIRE(camera.reach(GST_STATE_READY));
+  CHECK(eventually([&] { return first.state() == stream_state::ended; }));
+  g_object_set(camera["sink"], "stream", "other", "sensor-id", 3, nullptr);
+  REQUIRE(camera.reach(GST_STATE_PLAYING));
+  CHECK(subscriber<host_memory>{"other"}.receive(patience).sensor_id() == 3);
+}
+
 TEST_CASE_FIXTURE(rig, "a live frame goes out at once, with its timestamp and the gap before it") {
   const pipeline camera{
       fmt::format("appsrc name=in is-live=true format=time min-latency={} caps={} ! {}",
@@ -255,6 +294,17 @@ TEST_CASE_FIXTURE(rig, "a live frame goes out at once, with its timestamp and th
     CHECK(received.lost() == (number == 15 ? 3 : 0));
     CHECK(received.sensor_id() == 7);
   }
+}
+
+TEST_CASE_FIXTURE(rig, "memory=auto takes CUDA, and says so" * doctest::skip(on_host())) {
+  const upstream camera{"sensingipcsink stream=cam memory=auto", gray};
+  const owned<GstMessage> said{
+      gst_bus_pop_filtered(GST_ELEMENT_BUS(camera.get()), GST_MESSAGE_INFO)};
+  REQUIRE(said != nullptr);
+  gchar* text = nullptr;
+  gst_message_parse_info(said.get(), nullptr, &text);
+  const owned<gchar> details{text};
+  CHECK(std::string_view{text}.ends_with("in cuda memory"));
 }
 
 TEST_CASE_FIXTURE(rig, "the sink's errors name their cause") {

@@ -11,8 +11,8 @@ std::string lossless_source(std::string_view rest) {
   return fmt::format("sensingipcsrc name=src stream=cam delivery=lossless {}", rest);
 }
 
-any_publisher awaited_publisher(const layout& frames, publisher_options options = {}) {
-  any_publisher made{"cam", frames, tested(std::move(options))};
+any_publisher awaited_publisher(const layout& frames) {
+  any_publisher made{"cam", frames, tested()};
   made.wait_for_subscribers(1, patience);
   return made;
 }
