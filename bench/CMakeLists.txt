@@ -1,2 +1,3 @@
 add_subdirectory(chaos)
 add_subdirectory(compute)
+add_subdirectory(gstreamer)

@@ -1,0 +1,6 @@
+if(TARGET gstsensingipc)
+  add_executable(bench_gstreamer main.cpp)
+  target_include_directories(bench_gstreamer PRIVATE "${PROJECT_SOURCE_DIR}/bindings")
+  target_link_libraries(bench_gstreamer PRIVATE PkgConfig::GStreamer)
+  add_dependencies(bench_gstreamer gstsensingipc)
+endif()
