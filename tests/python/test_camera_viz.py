@@ -130,7 +130,7 @@ def test_it_lets_the_interpreter_exit(path):
         assert run_script(script, path) == ("", "")
 
 
-def test_the_test_pattern_counts_up(path, kernels):
+def test_the_test_pattern_counts_up(path):
     program = os.path.join(os.environ.get("SENSING_IPC_TEST_PROGRAMS", ""), "sensing_ipc_testsrc")
     if not os.path.exists(program):
         pytest.skip("SENSING_IPC_TEST_PROGRAMS does not hold sensing_ipc_testsrc")

@@ -1,7 +1,7 @@
 """Times frames from one Python process to another, beside iceoryx2 and torch.multiprocessing.
 
-Time runs from the publish call for a finished frame until the consumer has it in hand (p50, p99),
-and until it is usable: its first bytes are read on the host, or a first kernel over it is done.
+Time runs from the publish call for a finished frame until the consumer has read its first bytes, or
+on the GPU until its first kernel over the frame is done. "In hand" is when its receive returns.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ import sensing_ipc as si
 from contenders import ENDS, Trial
 
 FULL_HD_BYTES = 1920 * 1080 * 4
+CORES = sorted(os.sched_getaffinity(0))
 queue: Any = None  # Between the two workers.
 
 
@@ -85,10 +86,17 @@ def start_worker(shared: Any) -> None:
     queue = shared
 
 
+def pin(index: int | None) -> None:
+    """Keep this thread on one core, or on none, so that the threads that it starts are free."""
+    os.sched_setaffinity(0, CORES if index is None else [CORES[index % len(CORES)]])
+
+
 def produce(row: Row, name: str, frames: int) -> list[tuple[int, int]]:
     """When each publish call began and ended."""
     times = []
+    pin(None)
     with ENDS[row.ends][0](Trial(name, row.size, row.waiting, row.named_stream, queue)) as prepare:
+        pin(0)
         start = time.monotonic()
         for number in range(1, frames + 1):
             time.sleep(max(start + number / row.rate - time.monotonic(), 0))
@@ -104,6 +112,7 @@ def consume(row: Row, name: str, frames: int) -> tuple[dict[int, tuple[int, int]
     """When each frame was in hand and usable, and the share of a core that it took."""
     times: dict[int, tuple[int, int]] = {}
     began = (0.0, 0.0)
+    pin(None)
 
     def sink(number: int, in_hand: int, usable: int) -> bool:
         nonlocal began
@@ -111,6 +120,7 @@ def consume(row: Row, name: str, frames: int) -> tuple[dict[int, tuple[int, int]
             raise RuntimeError(f"{row.contender} delivered a wrong frame")
         times[number] = (in_hand, usable)
         if len(times) == 1:
+            pin(1)
             began = (time.process_time(), time.monotonic())
         return number == frames
 
@@ -141,7 +151,7 @@ def measure(rows: list[Row], rounds: int, seconds: float, warm_up: int) -> None:
                     name: [(times[index] - times[0]) / 1e3 for times in timed]
                     for index, name in enumerate(("publish", "in_hand", "usable"), 1)
                 }
-                found["round"], found["cpu"] = [percentile(found["in_hand"], 50)], [100 * cpu]
+                found["round"], found["cpu"] = [percentile(found["usable"], 50)], [100 * cpu]
                 for name, values in found.items():
                     row.samples.setdefault(name, []).extend(values)
                 row.dropped += len(sent) - len(arrived)
@@ -152,28 +162,28 @@ def describe(row: Row) -> dict[str, Any]:
     line = {key: getattr(row, key) for key in ("case", "input", "contender", "options")}
     if not row.samples:
         return {**line, "skipped": row.obstacle()}
-    in_hand = row.samples["in_hand"]
+    usable = row.samples["usable"]
     return {
         **line,
-        "p50_us": percentile(in_hand, 50),
-        "p99_us": percentile(in_hand, 99),
-        "max_us": max(in_hand),
+        "p50_us": percentile(usable, 50),
+        "p99_us": percentile(usable, 99),
+        "max_us": max(usable),
         "round_p50_us": row.samples["round"],
-        "percentiles_us": [percentile(in_hand, percent) for percent in range(101)],
+        "percentiles_us": [percentile(usable, percent) for percent in range(101)],
         "publish_us": percentile(row.samples["publish"], 50),
-        "timed": len(in_hand),
-        "verified": len(in_hand),
+        "timed": len(usable),
+        "verified": len(usable),
         "dropped": row.dropped,
-        "usable_p50_us": percentile(row.samples["usable"], 50),
-        "usable_p99_us": percentile(row.samples["usable"], 99),
+        "in_hand_p50_us": percentile(row.samples["in_hand"], 50),
+        "in_hand_p99_us": percentile(row.samples["in_hand"], 99),
         "subscriber_cpu_percent": percentile(row.samples["cpu"], 50),
     }
 
 
 def print_table(lines: list[dict[str, Any]]) -> None:
-    keys = ["p50_us", "p99_us", "usable_p50_us", "usable_p99_us", "publish_us"]
+    keys = ["p50_us", "p99_us", "in_hand_p50_us", "in_hand_p99_us", "publish_us"]
     keys += ["subscriber_cpu_percent", "dropped"]
-    titles = ["p50", "p99", "usable", "p99", "publish", "sub %", "dropped"]
+    titles = ["p50", "p99", "in hand", "p99", "publish", "sub %", "dropped"]
     for heading, group in itertools.groupby(lines, lambda line: f"{line['case']}: {line['input']}"):
         print(f"\n{heading:<50}" + "".join(f"{title:>9}" for title in titles) + "   spread")
         for line in group:

@@ -105,9 +105,10 @@ nb::tuple convert_array(nb::handle source, const maybe_name& format, std::option
                         const std::variant<std::monostate, std::string, layout>& source_format,
                         std::uint32_t source_bits, nb::handle out, nb::handle stream,
                         std::optional<std::uint8_t> border) {
-  const request wanted{format ? parse<pixel_format>(*format) : pixel_format::none, size,
-                       type.is_none() ? std::nullopt : std::optional{to_dtype(type)},
-                       order ? std::optional{parse<tensor_order>(*order)} : std::nullopt};
+  request wanted{.format = format ? parse<pixel_format>(*format) : pixel_format::none,
+                 .size = size};
+  if (!type.is_none()) wanted.type = to_dtype(type);
+  if (order) wanted.order = parse<tensor_order>(*order);
   convert_options options{.resize = border ? resize_mode::letterbox : resize_mode::stretch,
                           .fill = border.value_or(0),
                           .source_bits = source_bits,
