@@ -4,6 +4,16 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+# Without the Toolkit there are no kernels, but streams need only the headers that pip has fetched.
+if(SENSING_IPC_CUDA AND NOT SENSING_IPC_HAS_CUDA)
+  find_path(SENSING_IPC_DRIVER_HEADERS cudaTypedefs.h PATH_SUFFIXES nvidia/cuda_runtime/include)
+  if(SENSING_IPC_DRIVER_HEADERS)
+    message(STATUS "sensing_ipc: CUDA backend ON, with ${SENSING_IPC_DRIVER_HEADERS}")
+    target_include_directories(sensing_ipc SYSTEM INTERFACE "${SENSING_IPC_DRIVER_HEADERS}")
+    set_property(TARGET sensing_ipc PROPERTY INTERFACE_COMPILE_DEFINITIONS SENSING_IPC_HAS_CUDA=1)
+  endif()
+endif()
+
 set(stream_sources src/frame.cpp src/publisher.cpp src/subscriber.cpp)
 set(compute_sources src/context.cpp src/convert.cpp src/events.cpp)
 set(array_sources src/array.cpp src/foreign.cpp src/gpu.cpp src/interpreter.cpp src/layout.cpp

@@ -15,6 +15,12 @@ PATIENCE = 20.0
 GRAY = si.image("gray8", 64, 48)
 
 
+class OnlyDlpack:
+    def __init__(self, content):
+        self.__dlpack__ = content.__dlpack__
+        self.__dlpack_device__ = content.__dlpack_device__
+
+
 def eventually(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):

@@ -82,6 +82,18 @@ def test_a_stream_that_is_always_ready_can_be_cancelled(connect):
         run(asyncio.wait_for(consume(), 0.01))
 
 
+def test_a_polling_task_lets_the_others_run(connect):
+    publisher, subscriber = connect(reader={"wait": "poll"})
+
+    async def main():
+        asyncio.get_running_loop().call_later(0.01, publisher.publish, gray(1))
+        return await subscriber.async_receive()
+
+    assert run(main()).sequence == 1
+    with pytest.raises(TimeoutError):
+        run(subscriber.async_receive(0.01))
+
+
 def test_each_wait_has_a_timeout(connect):
     publisher, subscriber = connect(reader=LOSSLESS)
     with pytest.raises(TimeoutError, match="waiting for a frame"):

@@ -41,7 +41,7 @@ def test_the_torch_consumer_classifies(request):
 
 
 def test_the_benchmark_verifies_its_frames(tmp_path):
-    options = ["--quick", "--case=host", "--input=64 B", f"--json={tmp_path}/rows.json"]
+    options = ["--quick", "--case=host", "--input=64 B at", f"--json={tmp_path}/rows.json"]
     subprocess.run([sys.executable, ROOT / "bench/latency/python/latency.py", *options], check=True)
     rows = json.loads((tmp_path / "rows.json").read_text())["rows"]
     ours = [row for row in rows if row["contender"] == "sensing_ipc"]

@@ -7,7 +7,7 @@ import pytest
 
 import driver
 import sensing_ipc as si
-from support import GRAY, PATIENCE, eventually, gray, run_script, values
+from support import GRAY, PATIENCE, OnlyDlpack, eventually, gray, run_script, values
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
@@ -128,6 +128,17 @@ def test_a_dlpack_consumer_is_put_behind_the_named_stream(connect):
     consumer.download(seen, copy.data_ptr)
     consumer.synchronize()
     assert set(seen.tolist()) == {7}
+
+
+def test_frames_that_only_queued_work_keeps_are_waited_for(connect):
+    publisher, subscriber = connect(memory="cuda", reader={"max_held": 1})
+    relay, relayed = connect(memory="cuda", name="relay", reader={"delivery": "queue"})
+    stream = driver.Stream()
+    for level in range(3):
+        publisher.publish(gray(level))
+        stream.delay(0.02)
+        relay.publish(OnlyDlpack(subscriber.receive(PATIENCE)), stream=stream)
+    assert [values(relayed.receive(PATIENCE)).max() for _ in range(3)] == [0, 1, 2]
 
 
 def test_a_copy_is_not_reused_while_any_stream_reads_it(connect):

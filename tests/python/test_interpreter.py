@@ -147,16 +147,18 @@ def test_ctrl_c_ends_a_waiting_program():
         assert list(subscriber) == []
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_multiprocessing_child_publishes_and_ends_its_stream(tmp_path, method):
+@pytest.mark.parametrize(
+    ("method", "in_thread"), [("fork", ""), ("fork", "yes"), ("spawn", ""), ("forkserver", "yes")]
+)
+def test_a_multiprocessing_child_publishes_and_ends_its_stream(tmp_path, method, in_thread):
     (tmp_path / "child.py").write_text("""
-import sensing_ipc as si
-def publish(layout):
+import threading, sensing_ipc as si
+def publish(layout, in_thread):
     global publisher
     publisher = si.Publisher("camera", layout, memory="host", allow_lossless=True)
     publisher.wait_for_subscribers(1, 20)
-    for level in range(10):
-        publisher.publish(bytes([level]))
+    thread = threading.Thread(target=lambda: [publisher.publish(bytes([n])) for n in range(10)])
+    thread.start() if in_thread else thread.run()
 """)
     source = """
         import multiprocessing, sys
@@ -164,13 +166,13 @@ def publish(layout):
         import child
         subscriber = si.Subscriber("camera", delivery="lossless", reconnect=False)
         context = multiprocessing.get_context(sys.argv[1])
-        process = context.Process(target=child.publish, args=(si.image("gray8", 1, 1),))
+        process = context.Process(target=child.publish, args=(si.image("gray8", 1, 1), sys.argv[3]))
         process.start()
         assert b"".join(frame.tobytes() for frame in subscriber) == bytes(range(10))
         process.join()
         assert process.exitcode == 0
     """
-    run_script(source, method, str(tmp_path))
+    run_script(source, method, str(tmp_path), in_thread)
 
 
 def test_a_forked_child_leaves_its_parents_streams_alone(memory):

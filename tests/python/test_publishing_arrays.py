@@ -8,15 +8,9 @@ import pytest
 
 import driver
 import sensing_ipc as si
-from support import PATIENCE, gray, noise, values
+from support import PATIENCE, OnlyDlpack, gray, noise, values
 
 PICTURE = noise((6, 8, 3))
-
-
-class OnlyDlpack:
-    def __init__(self, content):
-        self.__dlpack__ = content.__dlpack__
-        self.__dlpack_device__ = content.__dlpack_device__
 
 
 class OnlyArray:

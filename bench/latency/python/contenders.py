@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import ctypes
+import functools
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -33,6 +34,9 @@ class Trial:
     waiting: str
     named_stream: bool
     queue: Any
+
+
+Sender = Callable[[Trial], contextlib.AbstractContextManager[Prepare]]
 
 
 def receive_ours(subscriber: si.Subscriber, waiting: str, take: Callable[[si.Frame], bool]) -> None:
@@ -131,18 +135,18 @@ class GpuWork:
         self.torch = torch
         self.stream = torch.cuda.Stream()
         torch.cuda.set_stream(self.stream)
-        self.output = torch.empty(FULL_HD, dtype=torch.uint8, device="cuda").view(torch.int32)
+        self.output = torch.empty(FULL_HD, dtype=torch.uint8, device="cuda")
 
     def fill(self, tensor: Any, number: int) -> None:
         tensor.view(self.torch.int32).fill_(number)
         self.stream.synchronize()
 
     def read(self, tensor: Any, in_hand: int, sink: Sink) -> bool:
-        self.torch.neg(tensor.view(self.torch.int32), out=self.output)
+        self.torch.bitwise_not(tensor, out=self.output)
         self.stream.synchronize()
         done = monotonic_ns()
-        least, most = map(int, self.output.aminmax())
-        return sink(-least if least == most else 0, in_hand, done)
+        least, most = map(int, self.output.view(self.torch.int32).aminmax())
+        return sink(~least if least == most else 0, in_hand, done)
 
 
 @contextlib.contextmanager
@@ -160,11 +164,14 @@ def send_cuda(trial: Trial) -> Iterator[Prepare]:
         yield prepare
 
 
-def receive_cuda(trial: Trial, sink: Sink) -> None:
+def receive_cuda(trial: Trial, sink: Sink, *, capsule: bool = False) -> None:
+    """With `capsule`, PyTorch is spared finding its current stream, which it does slowly."""
+
     def take(frame: si.Frame) -> bool:
         in_hand = monotonic_ns()
         with frame:
-            return work.read(work.torch.from_dlpack(frame), in_hand, sink)
+            tensor = work.torch.from_dlpack(frame.__dlpack__(stream=-1) if capsule else frame)
+            return work.read(tensor, in_hand, sink)
 
     work = GpuWork()
     with subscribe(trial, work.stream if trial.named_stream else None) as subscriber:
@@ -188,9 +195,10 @@ def receive_torch(trial: Trial, sink: Sink) -> None:
         pass
 
 
-ENDS = {
+ENDS: dict[str, tuple[Sender, Callable[[Trial, Sink], None]]] = {
     "host": (send_host, receive_host),
     "iceoryx2": (send_iceoryx2, receive_iceoryx2),
     "cuda": (send_cuda, receive_cuda),
+    "capsule": (send_cuda, functools.partial(receive_cuda, capsule=True)),
     "torch": (send_torch, receive_torch),
 }

@@ -26,7 +26,11 @@ from contenders import ENDS, Trial
 
 FULL_HD_BYTES = 1920 * 1080 * 4
 CORES = sorted(os.sched_getaffinity(0))
-queue: Any = None  # Between the two workers.
+LOCKSTEP = 0  # As a rate: each frame goes when the one before has been read.
+
+# Between the two workers.
+queue: Any = None
+last_read: Any = None
 
 
 @dataclass
@@ -47,7 +51,7 @@ class Row:
 
     def obstacle(self) -> str | None:
         """Why this machine cannot run it."""
-        needs = {"iceoryx2": "iceoryx2", "cuda": "torch", "torch": "torch"}.get(self.ends)
+        needs = {"host": None, "iceoryx2": "iceoryx2"}.get(self.ends, "torch")
         if needs and not importlib.util.find_spec(needs):
             return f"{needs} is not installed"
         return si.cuda_problem() if needs == "torch" else None
@@ -55,12 +59,16 @@ class Row:
 
 def all_rows() -> list[Row]:
     rows = []
-    for label, size in (("64 B", 64), ("1080p RGBA", FULL_HD_BYTES)):
-        where = ("Python, host, polling", f"{label} at 1000 Hz")
+    for label, size, rate in (
+        ("64 B, in lockstep", 64, LOCKSTEP),
+        ("1080p RGBA, in lockstep", FULL_HD_BYTES, LOCKSTEP),
+        ("64 B at 1000 Hz", 64, 1000),
+    ):
+        where = ("Python, host, polling", label)
         rows += [
-            Row(*where, "sensing_ipc", "latest() in a loop", "host", size, 1000, "latest"),
-            Row(*where, "sensing_ipc", "receive(), wait=poll", "host", size, 1000, "poll"),
-            Row(*where, "iceoryx2", "receive() in a loop", "iceoryx2", size, 1000, "latest"),
+            Row(*where, "sensing_ipc", "latest() in a loop", "host", size, rate, "latest"),
+            Row(*where, "sensing_ipc", "receive(), wait=poll", "host", size, rate, "poll"),
+            Row(*where, "iceoryx2", "receive() in a loop", "iceoryx2", size, rate, "latest"),
         ]
     where = ("Python, host, waiting", "64 B at 120 Hz")
     rows += [
@@ -70,20 +78,21 @@ def all_rows() -> list[Row]:
         Row(*where, "iceoryx2", "event listener", "iceoryx2", 64, 120, "sleep"),
     ]
     where = ("Python, GPU", "1080p RGBA at 120 Hz")
-    for options, waiting, named in (
-        ("receive()", "adaptive", False),
-        ("receive(), stream named", "adaptive", True),
-        ("asyncio, stream named", "asyncio", True),
-        ("wait=poll", "poll", False),
-        ("wait=poll, stream named", "poll", True),
+    for options, ends, waiting, named in (
+        ("receive()", "cuda", "adaptive", False),
+        ("receive(), stream named", "cuda", "adaptive", True),
+        ("receive(), stream named, capsule", "capsule", "adaptive", True),
+        ("asyncio, stream named", "cuda", "asyncio", True),
+        ("wait=poll", "cuda", "poll", False),
+        ("wait=poll, stream named", "cuda", "poll", True),
     ):
-        rows.append(Row(*where, "sensing_ipc", options, "cuda", 0, 120, waiting, named))
+        rows.append(Row(*where, "sensing_ipc", options, ends, 0, 120, waiting, named))
     return [*rows, Row(*where, "torch.multiprocessing", "Queue", "torch", 0, 120, "sleep")]
 
 
-def start_worker(shared: Any) -> None:
-    global queue
-    queue = shared
+def start_worker(*shared: Any) -> None:
+    global queue, last_read
+    queue, last_read = shared
 
 
 def pin(index: int | None) -> None:
@@ -99,7 +108,10 @@ def produce(row: Row, name: str, frames: int) -> list[tuple[int, int]]:
         pin(0)
         start = time.monotonic()
         for number in range(1, frames + 1):
-            time.sleep(max(start + number / row.rate - time.monotonic(), 0))
+            if row.rate != LOCKSTEP:
+                time.sleep(max(start + number / row.rate - time.monotonic(), 0))
+            while row.rate == LOCKSTEP and last_read.value < number - 1:
+                pass
             send = prepare(number)
             began = time.monotonic_ns()
             send()
@@ -122,6 +134,7 @@ def consume(row: Row, name: str, frames: int) -> tuple[dict[int, tuple[int, int]
         if len(times) == 1:
             pin(1)
             began = (time.process_time(), time.monotonic())
+        last_read.value = number
         return number == frames
 
     ENDS[row.ends][1](Trial(name, row.size, row.waiting, row.named_stream, queue), sink)
@@ -135,12 +148,14 @@ def percentile(values: list[float], percent: float) -> float:
 def measure(rows: list[Row], rounds: int, seconds: float, warm_up: int) -> None:
     """The contenders take turns, in an order that is reversed from round to round."""
     context = multiprocessing.get_context("spawn")
-    setup = (1, context, start_worker, (context.Queue(),))
+    last_read = context.RawValue("q")
+    setup = (1, context, start_worker, (context.Queue(), last_read))
     names = (f"latency-{os.getpid()}-{number}" for number in itertools.count())
     with ProcessPoolExecutor(*setup) as producer, ProcessPoolExecutor(*setup) as consumer:
         for turn in range(rounds):
             for row in rows[:: -1 if turn % 2 else 1]:
-                task = (row, next(names), warm_up + math.ceil(seconds * row.rate))
+                task = (row, next(names), warm_up + math.ceil(seconds * (row.rate or 10_000)))
+                last_read.value = 0
                 sending, receiving = (
                     producer.submit(produce, *task),
                     consumer.submit(consume, *task),

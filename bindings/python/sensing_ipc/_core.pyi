@@ -205,6 +205,7 @@ class Subscriber:
         """Wait for the next frame. Raises TimeoutError, EndOfStream, PublisherLost or Closed."""
     def latest(self, *, stream: Stream | None = None) -> Frame | None:
         """As `receive`, but None instead of waiting."""
+    def _step(self, stream: Stream | None) -> Frame | bool: ...
     def close(self) -> None:
         """Drop what is queued. Waits in progress raise Closed, and frames stay good."""
     def fileno(self) -> int:

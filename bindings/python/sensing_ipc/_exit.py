@@ -17,7 +17,7 @@ class Closable(Protocol):
         """Close it; harmless when it is closed already."""
 
 
-_open: weakref.WeakSet[Closable] = weakref.WeakSet()
+_open: set[weakref.ref[Closable]] = set()  # A WeakSet cannot be copied while threads add to it.
 _exiting = False
 _finalizer_pid = 0
 
@@ -25,7 +25,7 @@ _finalizer_pid = 0
 def close_at_exit(endpoint: Closable) -> None:
     """Have `endpoint` closed at exit, without keeping it alive."""
     global _finalizer_pid
-    _open.add(endpoint)
+    _open.add(weakref.ref(endpoint, _open.discard))
     # A child of multiprocessing leaves by os._exit, and runs only that module's finalizers.
     if (util := sys.modules.get("multiprocessing.util")) and _finalizer_pid != os.getpid():
         _finalizer_pid = os.getpid()
@@ -40,20 +40,28 @@ def as_raised(error: Exception) -> BaseException:
     return error
 
 
+def _other_working_threads() -> list[threading.Thread]:
+    ours = (threading.current_thread(), threading.main_thread())
+    return [each for each in threading.enumerate() if not each.daemon and each not in ours]
+
+
 def _close_when_threads_end() -> None:
     def wait_and_close() -> None:
-        ours = (threading.current_thread(), threading.main_thread())
-        while busy := [t for t in threading.enumerate() if not t.daemon and t not in ours]:
-            busy[0].join()
+        while working := _other_working_threads():
+            working[0].join()
         _close_all()
 
-    # Finalizers run before the child joins its threads, which may still be publishing.
-    threading.Thread(target=wait_and_close, daemon=False).start()
+    # Finalizers may run before the child joins its threads, which may still be publishing.
+    if _other_working_threads():
+        threading.Thread(target=wait_and_close, daemon=False).start()
+    else:
+        _close_all()
 
 
 @atexit.register
 def _close_all() -> None:
     global _exiting
     _exiting = True
-    for endpoint in list(_open):
-        endpoint.close()
+    for reference in list(_open):
+        if (endpoint := reference()) is not None:
+            endpoint.close()

@@ -37,6 +37,8 @@ class Publisher(_core.Publisher):
         allow_uids: Users admitted beside our own and root.
         allow_gids: Groups admitted.
         wait: "adaptive", "sleep" or "poll".
+        prime_ahead: Seconds before each frame is due to fetch the GPU with an empty kernel. 0.0004
+            suits most. It takes GPU time from other processes.
         close_timeout: Seconds that `close` waits for unfinished GPU work.
         stream: The one CUDA stream that will fill the frames. By default, any may.
         on_event: Called with each Event, on the connection's thread.
@@ -60,6 +62,7 @@ class Publisher(_core.Publisher):
         allow_uids: Iterable[int] = (),
         allow_gids: Iterable[int] = (),
         wait: str = "adaptive",
+        prime_ahead: float | None = None,
         close_timeout: float | None = 10.0,
         stream: Stream | None = None,
         on_event: _endpoint.EventHandler | None = None,
@@ -80,6 +83,7 @@ class Publisher(_core.Publisher):
             allow_uids=list(allow_uids),
             allow_gids=list(allow_gids),
             wait=wait,
+            prime_ahead=prime_ahead,
             close_timeout=close_timeout,
             stream=stream,
             on_event=_endpoint.weak_handler(self, on_event),
@@ -90,7 +94,7 @@ class Publisher(_core.Publisher):
         self, timeout: float | None = None, *, stream: Stream | None = None
     ) -> Loan:
         """`loan` for asyncio. At `max_loans` it waits for another task's loan to end."""
-        loan = await _waiting.until(self, lambda: self.try_loan(stream=stream), timeout)
+        loan = await _waiting.until(self, lambda: self.try_loan(stream=stream) or False, timeout)
         return loan or self.loan(0, stream=stream)
 
     async def async_publish(

@@ -1,30 +1,22 @@
-"""The iterator and asyncio forms of whatever has `receive` and `latest`."""
+"""Iterating over whatever can receive."""
 
 from __future__ import annotations
 
 from typing import Protocol, TypeVar
 
-from . import _waiting
-from ._cuda import Stream
 from ._errors import Closed, EndOfStream
 
 Item = TypeVar("Item", covariant=True)
 
 
-class Source(_waiting.Watchable, Protocol[Item]):
+class Source(Protocol[Item]):
     """A subscriber or a synchronizer."""
 
-    def receive(self, timeout: float | None = None, *, stream: Stream | None = None) -> Item:
+    def receive(self) -> Item:
         """Wait for the next item."""
 
-    def latest(self, *, stream: Stream | None = None) -> Item | None:
-        """The next item, if there is one."""
-
-
-async def receive(source: Source[Item], timeout: float | None, stream: Stream | None) -> Item:
-    """Await the next item."""
-    item = await _waiting.until(source, lambda: source.latest(stream=stream), timeout)
-    return item or source.receive(0, stream=stream)  # For its account of the timeout.
+    async def async_receive(self) -> Item:
+        """Await it."""
 
 
 def step(source: Source[Item]) -> Item:
@@ -38,6 +30,6 @@ def step(source: Source[Item]) -> Item:
 async def async_step(source: Source[Item]) -> Item:
     """`__anext__`."""
     try:
-        return await receive(source, None, None)
+        return await source.async_receive()
     except (EndOfStream, Closed):
         raise StopAsyncIteration from None

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from numpy.typing import DTypeLike
 
-from . import _core, _endpoint, _exit, _receiving
+from . import _core, _endpoint, _exit, _receiving, _waiting
 from ._core import Frame, Layout
 from ._cuda import Stream
 from ._metadata import MetadataType
@@ -77,7 +77,8 @@ class Subscriber(_core.Subscriber):
         self, timeout: float | None = None, *, stream: Stream | None = None
     ) -> Frame:
         """`receive` for asyncio. If it is cancelled, it has taken no frame."""
-        return await _receiving.receive(self, timeout, stream)
+        frame = await _waiting.until(self, lambda: self._step(stream), timeout)
+        return frame or self.receive(0, stream=stream)  # For its account of the timeout.
 
     def __iter__(self) -> Subscriber:
         return self

@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Iterable
 from typing import NoReturn
 
-from . import _core, _endpoint, _exit, _receiving
+from . import _core, _endpoint, _exit, _receiving, _waiting
 from ._core import Frame
 from ._cuda import Stream
 
@@ -54,7 +54,8 @@ class Synchronizer(_core.Synchronizer):
         self, timeout: float | None = None, *, stream: Stream | None = None
     ) -> tuple[Frame, ...]:
         """`receive` for asyncio. If it is cancelled, it has taken no set."""
-        return await _receiving.receive(self, timeout, stream)
+        frames = await _waiting.until(self, lambda: self.latest(stream=stream) or False, timeout)
+        return frames or self.receive(0, stream=stream)
 
     def __iter__(self) -> Synchronizer:
         return self

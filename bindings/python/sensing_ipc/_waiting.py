@@ -59,17 +59,24 @@ def deadline_after(timeout: float | None) -> float:
 
 
 async def until(
-    source: Watchable, attempt: Callable[[], Result | None], timeout: float | None
+    source: Watchable, attempt: Callable[[], Result | bool], timeout: float | None
 ) -> Result | None:
     """Repeat `attempt` until it has a result, or return None when the time is up.
 
-    The result is taken in the step that returns it, so that cancelling loses nothing.
+    In place of a result it gives True to be called again after the loop's other work, or False to
+    be called when `source` is readable. A result is taken in the step that returns it, so that
+    cancelling loses nothing.
     """
     loop = asyncio.get_running_loop()
     deadline = deadline_after(timeout)
     key = (loop, source.fileno())
     await asyncio.sleep(0)  # A stream that is always ready must not starve the other tasks.
-    while (result := attempt()) is None and loop.time() < deadline:
+    while isinstance(result := attempt(), bool):
+        if loop.time() >= deadline:
+            return None
+        if result:
+            await asyncio.sleep(0)
+            continue
         watch = _watches.get(key) or _Watch(loop, source)
         sleeper = loop.create_future()
         timer = loop.call_at(deadline, _wake, sleeper) if deadline < math.inf else None

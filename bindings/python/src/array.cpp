@@ -119,19 +119,22 @@ strided array::shape() const {
   return strided::of(layout(), rows(), plane_.value_or(0));
 }
 
-view<any_memory> array::open(const stream_choice& stream) const {
-  const std::shared_ptr<storage> kept = bytes();
-  const view<any_memory> all{memory(), layout(), kept->open(on_gpu() ? stream : std::nullopt)};
-  const stream_choice& own = kept->stream();
-  if (on_gpu() && writable() && own && stream && own->number() != stream->number()) {
+std::byte* array::address(const stream_choice& stream) const {
+  if (!on_gpu()) return bytes()->open(std::nullopt);
+  const stream_choice own = bytes()->stream();
+  if (writable() && own && stream && own->number() != stream->number()) {
     gpu::number(gpu()).follow(stream->handle, own->handle);
   }
-  return all.first_rows(rows());
+  return bytes()->open(stream);
+}
+
+view<any_memory> array::open(const stream_choice& stream) const {
+  return view<any_memory>{memory(), layout(), address(stream)}.first_rows(rows());
 }
 
 strided array::open_plane(const stream_choice& stream) const {
   strided result = shape();
-  result.data = open(stream).plane(plane_.value_or(0)).data;
+  result.data = address(stream) + layout().planes[plane_.value_or(0)].offset;
   return result;
 }
 

@@ -96,6 +96,8 @@ class array {
   void pin() { pinned_ = bytes(); }
 
  private:
+  [[nodiscard]] std::byte* address(const stream_choice& stream) const;
+
   std::shared_ptr<storage> storage_;
   std::shared_ptr<storage> pinned_;
   description facts_;

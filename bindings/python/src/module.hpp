@@ -57,7 +57,10 @@ void close_endpoint(Endpoint& endpoint) {
   }
 }
 
-/// A frame or a loan that only a reference cycle keeps should not count against `limit`.
+/// Lets go of the arrays that calls kept for their queued work, once that is done.
+void finish_queued_work();
+
+/// A frame or a loan that the user cannot reach any more should not count against `limit`.
 template <class Attempt>
 auto collecting_garbage_at(errc limit, Attempt attempt) {
   try {
@@ -65,6 +68,8 @@ auto collecting_garbage_at(errc limit, Attempt attempt) {
   } catch (const error& cause) {
     if (cause.code() != limit) throw;
   }
+  finish_queued_work();
+  drop_orphans();
   nb::module_::import_("gc").attr("collect")();
   return attempt();
 }

@@ -5,6 +5,9 @@
 #include <cstring>
 #include <list>
 
+#include "module.hpp"
+#include "sensing_ipc/connection/waiter.hpp"
+
 namespace sensing_ipc::python {
 namespace {
 
@@ -91,16 +94,29 @@ struct queued_work {
   std::vector<std::shared_ptr<void>> arrays;
 };
 
-void keep_until_done(queued_work added) {
+std::list<queued_work>& pending_work() {
   static auto& pending = *new std::list<queued_work>;
+  return pending;
+}
+
+void forget_finished_work() {
+  std::list<queued_work>& pending = pending_work();
   std::list<queued_work> finished;  // Destroyed last, as that may run Python code.
   while (!pending.empty() && pending.front().done()) {
     finished.splice(finished.end(), pending, pending.begin());
   }
-  pending.push_back(std::move(added));
 }
 
 }  // namespace
+
+void finish_queued_work() {
+  if (!pending_work().empty()) {
+    wait_interruptibly(std::nullopt, [done = pending_work().back().done](auto slice) {
+      return detail::poll_until(detail::deadline_after(slice), done);
+    });
+  }
+  forget_finished_work();
+}
 
 stream_choice stream_for(nb::handle stream, std::initializer_list<nb::handle> arrays) {
   stream_choice chosen = to_stream(stream);
@@ -234,7 +250,8 @@ void call::run(std::size_t bytes, const std::function<void()>& work) {
     if (waits) device_->synchronize(stream_.handle);
   });
   if (!waits && !borrowed_.empty()) {
-    keep_until_done({device_->mark(stream_.handle), std::move(borrowed_)});
+    forget_finished_work();
+    pending_work().push_back({device_->mark(stream_.handle), std::move(borrowed_)});
   }
 }
 

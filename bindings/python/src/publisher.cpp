@@ -86,8 +86,8 @@ class python_publisher {
                    std::int64_t max_loans, std::int64_t max_unfinished,
                    std::int64_t max_subscribers, std::uint64_t max_pool_bytes,
                    std::vector<std::uint32_t> allow_uids, std::vector<std::uint32_t> allow_gids,
-                   const std::string& wait, seconds close_timeout, nb::handle stream,
-                   nb::handle on_event)
+                   const std::string& wait, seconds prime_ahead, seconds close_timeout,
+                   nb::handle stream, nb::handle on_event)
       : stream_{to_stream(stream)} {
     publisher_options options{
         .memory = to_memory(memory),
@@ -103,6 +103,7 @@ class python_publisher {
         .allow_uids = std::move(allow_uids),
         .allow_gids = std::move(allow_gids),
         .wait = parse<wait_mode>(wait),
+        .prime_ahead = to_duration(prime_ahead.value_or(0)),
         .close_timeout = to_duration(close_timeout),
         .on_event = to_event_handler(on_event)};
     outlet_ = {make_without_gil<publisher<any_memory>>(name, frames, std::move(options)),
@@ -189,12 +190,12 @@ void bind_publisher(nb::module_& module) {
   nb::class_<python_publisher>(module, "Publisher")
       .def(nb::init<const std::string&, const layout&, const std::optional<std::string>&, int,
                     std::uint32_t, const std::string&, nb::object, bool, std::int64_t, std::int64_t,
-                    std::int64_t, std::uint64_t, ids, ids, const std::string&, seconds, nb::handle,
-                    nb::handle>(),
+                    std::int64_t, std::uint64_t, ids, ids, const std::string&, seconds, seconds,
+                    nb::handle, nb::handle>(),
            "name"_a, "layout"_a, "memory"_a.none(), "gpu"_a, "sensor_id"_a, "clock"_a,
            "metadata"_a.none(), "allow_lossless"_a, "max_loans"_a, "max_unfinished"_a,
            "max_subscribers"_a, "max_pool_bytes"_a, "allow_uids"_a, "allow_gids"_a, "wait"_a,
-           "close_timeout"_a.none(), "stream"_a.none(), "on_event"_a.none())
+           "prime_ahead"_a.none(), "close_timeout"_a.none(), "stream"_a.none(), "on_event"_a.none())
       .def("loan", &python_publisher::lend, "timeout"_a = nb::none(), nb::kw_only(),
            "stream"_a = nb::none(), "Borrow a slot to fill.")
       .def("try_loan", &python_publisher::try_lend, nb::kw_only(), "stream"_a = nb::none(),

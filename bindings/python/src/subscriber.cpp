@@ -19,12 +19,10 @@ auto wait_for_next(Source& source, seconds timeout) {
   return taken ? std::move(*taken) : source.receive({});  // For its account of the timeout.
 }
 
-template <class Source>
-auto poll_for_next(Source& source, bool may_copy) {
+template <class Attempt>
+auto without_waiting(bool may_copy, Attempt attempt) {
   warn_of_host_writes();
-  return collecting_garbage_at(errc::hold_limit, [&] {
-    return without_gil_if(may_copy, [&] { return source.try_receive(); });
-  });
+  return collecting_garbage_at(errc::hold_limit, [&] { return without_gil_if(may_copy, attempt); });
 }
 
 template <class Source>
@@ -33,6 +31,20 @@ void close_source(Source& source) {
   warn_of_host_writes();
   warn_of_gpu_writes();
 }
+
+// For an event loop that we cannot be part of: it polls when the library would, a little at a time.
+struct steppable_subscriber : subscriber<any_memory> {
+  using subscriber::subscriber;
+
+  detail::outcome<frame_type> step() {
+    const detail::time_point enough = detail::clock::now() + std::chrono::microseconds{50};
+    const auto attempt = [&] { return core().try_take(detail::patience::any).as<frame_type>(); };
+    for (;;) {
+      auto tried = guarded([&] { return detail::attempt_briefly(attempt); });
+      if (tried.result || !tried.poll || detail::clock::now() >= enough) return tried;
+    }
+  }
+};
 
 class python_subscriber {
  public:
@@ -57,7 +69,7 @@ class python_subscriber {
       options.metadata = to_metadata_type(metadata);
       options.metadata->format.clear();  // One struct has many spellings: `maker_` compares fields.
     }
-    source_ = make_without_gil<subscriber<any_memory>>(name, std::move(options));
+    source_ = make_without_gil<steppable_subscriber>(name, std::move(options));
   }
 
   subscriber<any_memory>* operator->() const { return source_.get(); }
@@ -69,9 +81,17 @@ class python_subscriber {
 
   std::optional<received_frame> latest(nb::handle stream) {
     const stream_choice chosen = to_stream(stream, stream_);
-    auto taken = poll_for_next(*source_, may_copy_);
+    auto taken = without_waiting(may_copy_, [&] { return source_->try_receive(); });
     if (!taken) return std::nullopt;
     return maker_.make(std::move(*taken), chosen);
+  }
+
+  /// A frame, or whether to try again at once.
+  nb::object step(nb::handle stream) {
+    const stream_choice chosen = to_stream(stream, stream_);
+    auto tried = without_waiting(may_copy_, [&] { return source_->step(); });
+    if (!tried.result) return nb::bool_{tried.poll};
+    return nb::cast(maker_.make(std::move(*tried.result), chosen));
   }
 
   void close() { close_source(*source_); }
@@ -80,7 +100,7 @@ class python_subscriber {
   stream_choice stream_;
   frame_maker maker_;
   bool may_copy_;
-  std::shared_ptr<subscriber<any_memory>> source_;
+  std::shared_ptr<steppable_subscriber> source_;
 };
 
 class python_synchronizer {
@@ -107,7 +127,7 @@ class python_synchronizer {
 
   nb::object latest(nb::handle stream) {
     const stream_choice chosen = to_stream(stream, stream_);
-    auto taken = poll_for_next(*source_, may_copy_);
+    auto taken = without_waiting(may_copy_, [&] { return source_->try_receive(); });
     if (!taken) return nb::none();
     return make(std::move(*taken), chosen);
   }
@@ -147,6 +167,7 @@ void bind_subscriber(nb::module_& module) {
            "stream"_a = nb::none(), "Wait for the next frame.")
       .def("latest", &python_subscriber::latest, nb::kw_only(), "stream"_a = nb::none(),
            "The next frame, or None if there is none. Never blocks.")
+      .def("_step", &python_subscriber::step, "stream"_a.none())
       .def("close", &python_subscriber::close)
       .def("fileno", [](self_type self) { return self->fd(); })
       .def("statistics", [](self_type self) { return to_python(self->statistics()); })
