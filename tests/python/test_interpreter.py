@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,24 @@ def test_a_signal_handler_runs_in_every_wait(endless_wait):
     with pytest.raises(Interrupted):
         endless_wait[0]()
     signal.signal(signal.SIGUSR1, before)
+
+
+def test_an_interrupt_is_not_lost_in_a_frames_release(connect, cuda, monkeypatch):
+    class InterruptedLibrary:
+        def __getattr__(self, name):
+            raise Interrupted
+
+    def drop_frames():
+        frames.clear()
+        eventually(lambda: False)
+
+    publisher, subscriber = connect(memory="cuda")
+    publisher.publish(gray(1))
+    frames = [subscriber.receive(PATIENCE).__dlpack__()]
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", InterruptedLibrary())
+        with pytest.raises(Interrupted):
+            drop_frames()
 
 
 def test_another_thread_runs_during_every_wait_and_can_end_it(endless_wait):

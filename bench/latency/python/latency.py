@@ -137,7 +137,10 @@ def consume(row: Row, name: str, frames: int) -> tuple[dict[int, tuple[int, int]
         last_read.value = number
         return number == frames
 
-    ENDS[row.ends][1](Trial(name, row.size, row.waiting, row.named_stream, queue), sink)
+    try:
+        ENDS[row.ends][1](Trial(name, row.size, row.waiting, row.named_stream, queue), sink)
+    finally:
+        last_read.value = frames  # After a failure too, or the producer would wait for ever.
     return times, (time.process_time() - began[0]) / (time.monotonic() - began[1])
 
 

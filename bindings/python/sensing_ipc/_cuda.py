@@ -1,5 +1,6 @@
 """What the extension has to know of other libraries' CUDA streams. It imports none of them."""
 
+import contextlib
 import operator
 import sys
 from typing import Any
@@ -27,14 +28,17 @@ def handle_of(stream: Stream) -> int:
 def new_capture_candidates(gpu: int) -> list[int]:
     """Streams, not named before, on which the application may capture a CUDA graph."""
     found = []
-    torch = sys.modules.get("torch")
-    if torch and gpu not in _gpus_with_known_torch_streams and torch.cuda.is_initialized():
-        # PyTorch deals its streams out of a fixed pool in turn, so one round sees them all.
-        _gpus_with_known_torch_streams.add(gpu)
-        found += [torch.cuda.Stream(gpu).cuda_stream for _ in range(_TORCH_POOL_SIZE)]
+    # A library may be half imported, or its GPU may have failed. Then it is capturing nothing.
+    with contextlib.suppress(AttributeError, RuntimeError):
+        torch = sys.modules.get("torch")
+        if torch and gpu not in _gpus_with_known_torch_streams and torch.cuda.is_initialized():
+            # PyTorch deals its streams out of a fixed pool in turn, so one round sees them all.
+            found += [torch.cuda.Stream(gpu).cuda_stream for _ in range(_TORCH_POOL_SIZE)]
+            _gpus_with_known_torch_streams.add(gpu)
     if cupy := sys.modules.get("cupy"):
-        stream = cupy.cuda.get_current_stream(gpu)
-        if stream.ptr and stream.ptr not in _known_cupy_streams and stream.is_capturing():
-            _known_cupy_streams[stream.ptr] = stream
-            found.append(stream.ptr)
+        with contextlib.suppress(AttributeError, RuntimeError):
+            stream = cupy.cuda.get_current_stream(gpu)
+            if stream.ptr and stream.ptr not in _known_cupy_streams and stream.is_capturing():
+                _known_cupy_streams[stream.ptr] = stream
+                found.append(stream.ptr)
     return found

@@ -62,7 +62,7 @@ nb::tuple planes_of(const array& self) {
 }
 
 nb::object dtype_of(const array& self) {
-  const nb::object name = nb::cast(to_string(self.layout().type));
+  nb::object name = nb::cast(to_string(self.layout().type));
   if (element_of(self.layout().type).kind == 0) return name;
   return nb::module_::import_("numpy").attr("dtype")(name);
 }

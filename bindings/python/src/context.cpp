@@ -103,7 +103,12 @@ class python_payload final : public detail::job_payload {
     std::optional<std::string> failure;
     with_gil([&] {
       job_.access->current = &running;
-      failure = nb::cast<std::optional<std::string>>(nb::handle{work_.get()}(python_job{job_}));
+      try {
+        failure = nb::cast<std::optional<std::string>>(nb::handle{work_.get()}(python_job{job_}));
+      } catch (nb::python_error& interruption) {
+        failure = "it was interrupted";
+        raise_later(interruption);
+      }
       job_.access->current = nullptr;
     });
     if (failure) throw std::runtime_error{*failure};

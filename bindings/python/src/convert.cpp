@@ -128,6 +128,12 @@ nb::tuple convert_array(nb::handle source, const maybe_name& format, std::option
           ? *given
           : image_in(from, named != nullptr ? parse<pixel_format>(*named) : pixel_format::none);
 
+  if (const array* ours = from.described();
+      ours != nullptr && ours->layout().is_image() && ours->layout().packed() != input.packed()) {
+    refuse(
+        fmt::format("the source is {}, and not {}", to_string(ours->layout()), to_string(input)));
+  }
+
   std::optional<array> made;
   if (out.is_none()) {
     const layout output = wanted.make(input, options);

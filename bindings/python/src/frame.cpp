@@ -6,32 +6,57 @@
 namespace sensing_ipc::python {
 namespace {
 
-class frame_storage final : public storage {
+const std::byte* start_of(const const_view<any_memory>& pixels) {
+  return pixels.data() - pixels.layout().planes[0].offset;
+}
+
+class host_frame final : public storage {
  public:
-  frame_storage(frame<any_memory> held, stream_choice stream)
+  explicit host_frame(frame<any_memory>&& held) : storage{std::nullopt}, frame_{std::move(held)} {
+    const const_view<any_memory> pixels = frame_.view();
+    __builtin_prefetch(pixels.data());  // It arrives while Python is on its way to reading it.
+    start_ = start_of(pixels);
+    bytes_ = pixels.data() - start_ + pixels.size();
+  }
+
+ private:
+  std::byte* open_for(const cuda_stream* /*stream*/) override {
+    if (made_.inherited()) throw error{errc::forked, "this frame belongs to the parent process"};
+    if (!guard_) guard_.emplace(start_, bytes_);
+    return const_cast<std::byte*>(start_);
+  }
+
+  frame<any_memory> frame_;
+  std::optional<write_guard> guard_;  // Goes before the slot does.
+  detail::fork_stamp made_;
+  const std::byte* start_;
+  std::size_t bytes_;
+};
+
+class gpu_frame final : public storage {
+ public:
+  gpu_frame(frame<any_memory>&& held, stream_choice stream)
       : storage{std::move(stream)}, frame_{std::move(held)} {}
 
-  ~frame_storage() override {
+  ~gpu_frame() override {
     if (on_any_stream_) look_for_captures(frame_.gpu());
   }
 
  private:
   std::byte* open_for(const cuda_stream* stream) override {
-    const auto pixels = stream != nullptr ? frame_.view(*stream) : frame_.view();
-    const std::size_t offset = frame_.layout().planes[0].offset;
-    const std::byte* start = pixels.data() - offset;
-    if (pixels.memory() == memory_kind::cuda) {
-      on_any_stream_ = on_any_stream_ || stream == nullptr;
-    } else if (!guard_) {
-      guard_.emplace(start, offset + pixels.size());
-    }
-    return const_cast<std::byte*>(start);
+    on_any_stream_ = on_any_stream_ || stream == nullptr;
+    return const_cast<std::byte*>(
+        start_of(stream != nullptr ? frame_.view(*stream) : frame_.view()));
   }
 
   frame<any_memory> frame_;
-  std::optional<write_guard> guard_;  // Goes before the slot does.
   bool on_any_stream_ = false;
 };
+
+std::shared_ptr<storage> keep(frame<any_memory>&& taken, const stream_choice& stream) {
+  if (taken.memory() == memory_kind::host) return std::make_shared<host_frame>(std::move(taken));
+  return std::make_shared<gpu_frame>(std::move(taken), stream);
+}
 
 nb::bytes metadata_bytes(const received_frame& self) {
   return nb::bytes{self.facts.metadata.data(), self.facts.metadata.size()};
@@ -44,7 +69,7 @@ auto header_field(const received_frame& self) {
 
 }  // namespace
 
-received_frame frame_maker::make(frame<any_memory> taken, const stream_choice& stream) {
+received_frame frame_maker::make(frame<any_memory>&& taken, const stream_choice& stream) {
   if (const metadata_type& type = taken.metadata_type(); epoch_ != taken.epoch()) {
     const auto raw = [](const std::string& text) { return nb::bytes{text.data(), text.size()}; };
     metadata_type_ = from_package("_metadata", "received_type")(type.size, raw(type.name),
@@ -64,8 +89,7 @@ received_frame frame_maker::make(frame<any_memory> taken, const stream_choice& s
       .metadata = {reinterpret_cast<const char*>(metadata.data()), metadata.size()},
       .metadata_type = metadata_type_};
   const array::description pixels{taken.layout(), taken.rows(), taken.gpu()};
-  return {array{std::make_shared<frame_storage>(std::move(taken), stream), pixels},
-          std::move(facts)};
+  return {array{keep(std::move(taken), stream), pixels}, std::move(facts)};
 }
 
 void warn_of_host_writes() {

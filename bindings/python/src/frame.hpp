@@ -33,7 +33,7 @@ class frame_maker {
   explicit frame_maker(nb::object expected) : expected_{std::move(expected)} {}
 
   /// Throws `MetadataMismatch` if the frame's fields are not the expected ones.
-  received_frame make(frame<any_memory> taken, const stream_choice& stream);
+  received_frame make(frame<any_memory>&& taken, const stream_choice& stream);
 
  private:
   nb::object expected_;

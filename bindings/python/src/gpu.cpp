@@ -211,7 +211,8 @@ void look_for_captures(int ordinal) noexcept {
       for (const nb::handle each : new_capture_candidates(ordinal)) {
         add_capture_candidate(nb::cast<std::uintptr_t>(each));
       }
-    } catch (const nb::python_error&) {  // NOLINT(bugprone-empty-catch): the pixels stay safe.
+    } catch (nb::python_error& interruption) {
+      raise_later(interruption);
     }
   });
 }

@@ -35,6 +35,15 @@ shared_object share(nb::handle object) {
   return {object.inc_ref().ptr(), drop_reference};
 }
 
+void raise_later(nb::python_error& interruption) {
+  const auto raise = [](void* kept) {
+    const std::unique_ptr<nb::python_error> owned{static_cast<nb::python_error*>(kept)};
+    owned->restore();
+    return -1;
+  };
+  Py_AddPendingCall(raise, new nb::python_error{std::move(interruption)});
+}
+
 std::chrono::nanoseconds to_duration(seconds time) {
   constexpr double century = 3.2e9;
   if (!time || *time > century) return std::chrono::nanoseconds::max();

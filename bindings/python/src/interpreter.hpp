@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -30,7 +31,7 @@ template <class Action>
 void park_at_shutdown(Action action) noexcept {
   try {
     action();
-  } catch (...) {
+  } catch (const abi::__forced_unwind&) {
     for (;;) ::pause();
   }
 }
@@ -52,7 +53,7 @@ class gil_released {
 };
 
 template <class Action>
-auto without_gil(Action action) {
+auto without_gil(const Action& action) {
   const gil_released released;
   return action();
 }
@@ -69,7 +70,7 @@ void with_gil(Action action) noexcept {
 
 /// Letting go of the GIL can cost a whole switch interval, so brief work keeps it.
 template <class Action>
-auto without_gil_if(bool slow, Action action) {
+auto without_gil_if(bool slow, const Action& action) {
   return slow ? without_gil(action) : action();
 }
 
@@ -81,6 +82,10 @@ shared_object share(nb::handle object);
 
 /// Finishes letting go of those that were dropped without the GIL. `share` does so too.
 void drop_orphans();
+
+/// For Python code that we call where nothing can be raised: a signal's handler may run in it, and
+/// its KeyboardInterrupt must not be lost. The main thread raises it at its next instruction.
+void raise_later(nb::python_error& interruption);
 
 /// An attribute of one of the package's modules.
 inline nb::object from_package(const std::string& module, const char* name) {

@@ -112,7 +112,7 @@ void forget_finished_work() {
 void finish_queued_work() {
   if (!pending_work().empty()) {
     wait_interruptibly(std::nullopt, [done = pending_work().back().done](auto slice) {
-      return detail::poll_until(detail::deadline_after(slice), done);
+      return detail::poll_until(detail::deadline_after(slice), std::cref(done));
     });
   }
   forget_finished_work();

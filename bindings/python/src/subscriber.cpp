@@ -50,10 +50,12 @@ class python_subscriber {
  public:
   python_subscriber(const std::string& name, const std::string& mode, std::int64_t depth,
                     std::int64_t max_held, bool reconnect, std::optional<layout> frames,
-                    nb::object metadata, const std::optional<std::string>& memory, int gpu,
+                    nb::handle metadata, const std::optional<std::string>& memory, int gpu,
                     const std::string& wait, seconds silence_timeout, std::string label,
                     nb::handle stream, nb::handle on_event)
-      : stream_{to_stream(stream)}, maker_{metadata}, may_copy_{to_memory(memory).has_value()} {
+      : stream_{to_stream(stream)},
+        maker_{nb::borrow(metadata)},
+        may_copy_{to_memory(memory).has_value()} {
     subscriber_options options{.delivery = parse<delivery>(mode),
                                .depth = to_size(depth),
                                .max_held = to_size(max_held),
@@ -158,7 +160,7 @@ void bind_subscriber(nb::module_& module) {
   using self_type = const python_subscriber&;
   nb::class_<python_subscriber>(module, "Subscriber")
       .def(nb::init<const std::string&, const std::string&, std::int64_t, std::int64_t, bool,
-                    std::optional<layout>, nb::object, const std::optional<std::string>&, int,
+                    std::optional<layout>, nb::handle, const std::optional<std::string>&, int,
                     const std::string&, seconds, std::string, nb::handle, nb::handle>(),
            "name"_a, "delivery"_a, "depth"_a, "max_held"_a, "reconnect"_a, "layout"_a.none(),
            "metadata"_a.none(), "memory"_a.none(), "gpu"_a, "wait"_a, "silence_timeout"_a.none(),

@@ -38,7 +38,7 @@ constexpr auto exception_names = std::to_array<std::pair<errc, const char*>>({
 
 // Names and paths come from other processes, and need not be UTF-8.
 nb::object text(std::string_view bytes) {
-  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+  return nb::bytes{bytes.data(), bytes.size()}.attr("decode")("utf-8", "replace");
 }
 
 template <class... Fields>
