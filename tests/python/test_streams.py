@@ -120,6 +120,13 @@ def test_polling_never_blocks_and_the_descriptor_says_when(connect, memory):
     assert subscriber.latest() is None
 
 
+def test_priming_changes_no_pixel(connect, gpu):
+    publisher, subscriber = connect(memory="cuda", prime_ahead=0.0004, reader={"prime": True})
+    for level in range(20):
+        publisher.publish(gray(level))
+        assert (values(subscriber.receive(PATIENCE)) == level).all()
+
+
 def test_a_timeout_names_the_stream():
     with pytest.raises(TimeoutError, match=r"nobody.*absent"):
         si.Subscriber("nobody").receive(timeout=0.06)

@@ -56,9 +56,9 @@ def receive_ours(subscriber: si.Subscriber, waiting: str, take: Callable[[si.Fra
             pass
 
 
-def subscribe(trial: Trial, stream: Any = None) -> si.Subscriber:
+def subscribe(trial: Trial, **options: Any) -> si.Subscriber:
     wait = trial.waiting if trial.waiting in ("poll", "sleep") else "adaptive"
-    return si.Subscriber(trial.name, wait=wait, stream=stream)
+    return si.Subscriber(trial.name, wait=wait, **options)
 
 
 @contextlib.contextmanager
@@ -164,7 +164,7 @@ def send_cuda(trial: Trial) -> Iterator[Prepare]:
         yield prepare
 
 
-def receive_cuda(trial: Trial, sink: Sink, *, capsule: bool = False) -> None:
+def receive_cuda(trial: Trial, sink: Sink, *, capsule: bool = False, prime: bool = False) -> None:
     """With `capsule`, PyTorch is spared finding its current stream, which it does slowly."""
 
     def take(frame: si.Frame) -> bool:
@@ -174,7 +174,8 @@ def receive_cuda(trial: Trial, sink: Sink, *, capsule: bool = False) -> None:
             return work.read(tensor, in_hand, sink)
 
     work = GpuWork()
-    with subscribe(trial, work.stream if trial.named_stream else None) as subscriber:
+    stream = work.stream if trial.named_stream else None
+    with subscribe(trial, stream=stream, prime=prime) as subscriber:
         receive_ours(subscriber, trial.waiting, take)
 
 
@@ -200,5 +201,6 @@ ENDS: dict[str, tuple[Sender, Callable[[Trial, Sink], None]]] = {
     "iceoryx2": (send_iceoryx2, receive_iceoryx2),
     "cuda": (send_cuda, receive_cuda),
     "capsule": (send_cuda, functools.partial(receive_cuda, capsule=True)),
+    "prime": (send_cuda, functools.partial(receive_cuda, prime=True)),
     "torch": (send_torch, receive_torch),
 }

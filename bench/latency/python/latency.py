@@ -82,6 +82,7 @@ def all_rows() -> list[Row]:
         ("receive()", "cuda", "adaptive", False),
         ("receive(), stream named", "cuda", "adaptive", True),
         ("receive(), stream named, capsule", "capsule", "adaptive", True),
+        ("receive(), stream named, prime", "prime", "adaptive", True),
         ("asyncio, stream named", "cuda", "asyncio", True),
         ("wait=poll", "cuda", "poll", False),
         ("wait=poll, stream named", "cuda", "poll", True),

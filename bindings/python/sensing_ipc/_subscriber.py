@@ -31,6 +31,8 @@ class Subscriber(_core.Subscriber):
         memory: "host" or "cuda" to read there, by one copy if need be. By default, as published.
         gpu: Where host frames are uploaded.
         wait: "adaptive", "sleep" or "poll".
+        prime: Ask for the GPU with an empty kernel when a frame is announced. It takes GPU time
+            from other processes.
         silence_timeout: Seconds without a frame until `state` is "silent".
         label: How the publisher's statistics name this subscriber.
         stream: The one CUDA stream that will read the frames. By default, any may.
@@ -50,6 +52,7 @@ class Subscriber(_core.Subscriber):
         memory: str | None = None,
         gpu: int = 0,
         wait: str = "adaptive",
+        prime: bool = False,
         silence_timeout: float | None = 1.0,
         label: str = "",
         stream: Stream | None = None,
@@ -66,6 +69,7 @@ class Subscriber(_core.Subscriber):
             memory=memory,
             gpu=gpu,
             wait=wait,
+            prime=prime,
             silence_timeout=silence_timeout,
             label=label,
             stream=stream,

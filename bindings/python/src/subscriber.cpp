@@ -51,7 +51,7 @@ class python_subscriber {
   python_subscriber(const std::string& name, const std::string& mode, std::int64_t depth,
                     std::int64_t max_held, bool reconnect, std::optional<layout> frames,
                     nb::handle metadata, const std::optional<std::string>& memory, int gpu,
-                    const std::string& wait, seconds silence_timeout, std::string label,
+                    const std::string& wait, bool prime, seconds silence_timeout, std::string label,
                     nb::handle stream, nb::handle on_event)
       : stream_{to_stream(stream)},
         maker_{nb::borrow(metadata)},
@@ -64,6 +64,7 @@ class python_subscriber {
                                .memory = to_memory(memory),
                                .gpu = gpu,
                                .wait = parse<wait_mode>(wait),
+                               .prime = prime,
                                .silence_timeout = to_duration(silence_timeout),
                                .name = std::move(label),
                                .on_event = to_event_handler(on_event)};
@@ -161,10 +162,10 @@ void bind_subscriber(nb::module_& module) {
   nb::class_<python_subscriber>(module, "Subscriber")
       .def(nb::init<const std::string&, const std::string&, std::int64_t, std::int64_t, bool,
                     std::optional<layout>, nb::handle, const std::optional<std::string>&, int,
-                    const std::string&, seconds, std::string, nb::handle, nb::handle>(),
+                    const std::string&, bool, seconds, std::string, nb::handle, nb::handle>(),
            "name"_a, "delivery"_a, "depth"_a, "max_held"_a, "reconnect"_a, "layout"_a.none(),
-           "metadata"_a.none(), "memory"_a.none(), "gpu"_a, "wait"_a, "silence_timeout"_a.none(),
-           "label"_a, "stream"_a.none(), "on_event"_a.none())
+           "metadata"_a.none(), "memory"_a.none(), "gpu"_a, "wait"_a, "prime"_a,
+           "silence_timeout"_a.none(), "label"_a, "stream"_a.none(), "on_event"_a.none())
       .def("receive", &python_subscriber::receive, "timeout"_a = nb::none(), nb::kw_only(),
            "stream"_a = nb::none(), "Wait for the next frame.")
       .def("latest", &python_subscriber::latest, nb::kw_only(), "stream"_a = nb::none(),
