@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 
@@ -131,9 +132,9 @@ def test_it_lets_the_interpreter_exit(path):
 
 
 def test_the_test_pattern_counts_up(path):
-    program = os.path.join(os.environ.get("SENSING_IPC_TEST_PROGRAMS", ""), "sensing_ipc_testsrc")
-    if not os.path.exists(program):
-        pytest.skip("SENSING_IPC_TEST_PROGRAMS does not hold sensing_ipc_testsrc")
+    program = shutil.which("sensing_ipc_testsrc", path=os.environ.get("SENSING_IPC_TEST_PROGRAMS"))
+    if not program:
+        pytest.skip("sensing_ipc_testsrc is not built")
     flags = [f"--socket={path}", "--width=640", "--height=48", "--fps=200"]
     with (
         subprocess.Popen([program, *flags]) as process,

@@ -30,8 +30,8 @@ def fill_late(publisher, subscriber, filling, named):
     loan = publisher.loan(stream=named)
     filling.delay(0.05)
     filling.fill(loan.data_ptr, 9, GRAY.nbytes)
-    loan.publish()
-    seen = values(subscriber.receive(PATIENCE))
+    sequence = loan.publish()
+    seen = values(next(frame for frame in subscriber if frame.sequence == sequence))
     filling.synchronize()
     return set(seen.flat)
 
@@ -73,7 +73,6 @@ def test_the_default_is_safe_on_an_older_driver(stand_in, missing):
         from test_gpu_order import GRAY, fill_late, read_late
         publisher, subscriber = si.Publisher("camera", GRAY, memory="cuda"), si.Subscriber("camera")
         assert read_late(publisher, subscriber, driver.Stream(), None) == {1}
-        subscriber.receive(20)
         assert fill_late(publisher, subscriber, driver.Stream(), None) == {9}
         assert driver.calls("cuCtxRecordEvent") == 0
     """
