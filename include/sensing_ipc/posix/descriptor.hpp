@@ -50,7 +50,7 @@ class descriptor {
   }
 
   /// For calls that open several at once: this must be empty, and outlive the lock.
-  void adopt(int fd, const std::shared_lock<std::shared_mutex>& /*forks_held_off*/) {
+  void adopt(int fd, const std::shared_lock<fork_gate>& /*forks_held_off*/) {
     if (fd < 0) return;
     fd_ = fd;
     guard_ = &fork_guard::instance();

@@ -5,13 +5,34 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
-#include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <thread>
 #include <vector>
 
 namespace sensing_ipc::detail {
+
+/// A shared mutex that a forked child can unlock, which it cannot do to a pthread_rwlock_t.
+class fork_gate {
+ public:
+  void lock_shared() {
+    const std::scoped_lock entering{entrance_};
+    ++inside_;
+  }
+  void unlock_shared() { --inside_; }
+
+  void lock() {
+    entrance_.lock();
+    while (inside_ > 0) std::this_thread::sleep_for(std::chrono::microseconds{50});
+  }
+  void unlock() { entrance_.unlock(); }
+
+ private:
+  std::mutex entrance_;
+  std::atomic<int> inside_{0};
+};
 
 /// Keeps a forked child out of its parent's streams. A child that kept the sockets would hide the
 /// parent's death from its peers, so in the child every descriptor of ours becomes /dev/null.
@@ -26,9 +47,7 @@ class fork_guard {
 
   /// Held from opening a descriptor until `add`, and from `remove` until closing it. It is shared,
   /// as some descriptors take milliseconds to close.
-  [[nodiscard]] std::shared_lock<std::shared_mutex> hold_off_forks() {
-    return std::shared_lock{forks_};
-  }
+  [[nodiscard]] std::shared_lock<fork_gate> hold_off_forks() { return std::shared_lock{forks_}; }
 
   void add(int fd) {
     const std::scoped_lock lock{mutex_};
@@ -65,10 +84,10 @@ class fork_guard {
       ::dup3(stand_in, fd, O_CLOEXEC);
       ::close(stand_in);
     }
-    std::construct_at(&forks_);  // Only the thread that locked it may unlock it, and our id is new.
+    forks_.unlock();
   }
 
-  std::shared_mutex forks_;
+  fork_gate forks_;
   std::mutex mutex_;  // Taken under `forks_`, so no fork finds it held.
   std::vector<bool> owned_;
   std::atomic<std::uint32_t> generation_{0};
