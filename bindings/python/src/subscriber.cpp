@@ -192,7 +192,13 @@ void bind_subscriber(nb::module_& module) {
       .def("fileno", &python_synchronizer::fileno)
       .def("statistics", &python_synchronizer::statistics);
 
-  module.def("list_streams", [] { return without_gil(list_streams); });
+  module.def("list_streams", [] {
+    nb::list names;  // Of files, so they need not be UTF-8.
+    for (const std::string& name : without_gil(list_streams)) {
+      names.append(nb::steal(PyUnicode_DecodeFSDefault(name.c_str())));
+    }
+    return names;
+  });
   module.def("inspect", [](const std::string& name, seconds timeout) {
     return to_python(without_gil([&] { return inspect(name, to_duration(timeout)); }));
   });
