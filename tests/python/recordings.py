@@ -1,0 +1,103 @@
+"""Frames of every kind, and the means to record and replay them.
+
+data/version_1.mcap was recorded from SAMPLES, and is never written again: it stands for the files
+that users have.
+"""
+
+import contextlib
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import sensing_ipc as si
+from commands import finished, started
+from support import PATIENCE
+
+FORMATS = [
+    *("gray8", "gray16", "depth16", "depth32f", "rgb8", "bgr8", "rgba8", "bgra8"),
+    *("nv12", "i420", "p010", "yuyv", "uyvy"),
+    *(f"bayer_{order}{bits}" for order in ("rggb", "bggr", "grbg", "gbrg") for bits in (8, 16)),
+]
+DTYPES = [
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "bfloat16", "float32", "float64", "bool"),
+]
+EXPOSURE = si.MetadataType.of([("exposure_us", "<u4"), ("gain", "<f4")], "acme.exposure/1")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """All that replay must give back of a frame."""
+
+    layout: si.Layout
+    data: bytes
+    capture_time_ns: int
+    metadata: bytes = b""
+    metadata_type: si.MetadataType | None = None
+    sensor_id: int = 0
+    clock: str = "monotonic"
+    lost: int = 0
+
+    @staticmethod
+    def of(frame):
+        return Sample(
+            *(frame.layout, frame.tobytes(), frame.capture_time_ns),
+            *(frame.metadata_bytes, frame.metadata_type, frame.sensor_id, frame.clock, frame.lost),
+        )
+
+
+def sample(layout, time, rows=None, **facts):
+    size = layout.packed().nbytes if rows is None else rows * math.prod(layout.shape[1:]) * 8
+    data = ((np.arange(size) * 7 + time % 251) % 256).astype(np.uint8).tobytes()
+    return Sample(layout, data, time, **facts)
+
+
+_FRONT = {"metadata_type": EXPOSURE, "sensor_id": 7, "clock": "device"}
+_PADDED = si.image("nv12", 6, 4, planes=[(16, 8), (64, 12)], matrix="bt709", range="full")
+_POINTS = si.tensor((5, 3), "float64", variable=True)
+SAMPLES = {
+    "front": [
+        sample(_PADDED, -5, metadata=EXPOSURE.encode((100, 1.5)), **_FRONT),
+        sample(_PADDED, 2**63 - 1, metadata=EXPOSURE.encode((200, 2.5)), lost=3, **_FRONT),
+        *(sample(si.image(f, 5, 3), 9, metadata=bytes(8), **_FRONT) for f in ("nv12", "i420")),
+        sample(si.image("yuyv", 5, 3, alignment=64), 11, metadata=bytes(8), **_FRONT),
+    ],
+    "formats": [sample(si.image(f, 6, 4), 10**9 * i + 5) for i, f in enumerate(FORMATS)],
+    "3d points": [
+        *(sample(_POINTS, rows, rows) for rows in (2, 0, 5)),
+        *(sample(si.tensor((2, 3), dtype), i) for i, dtype in enumerate(DTYPES)),
+    ],
+}
+
+
+def publisher_of(name, first, memory="host"):
+    facts = {"sensor_id": first.sensor_id, "clock": first.clock, "metadata": first.metadata_type}
+    return si.Publisher(name, first.layout, memory=memory, allow_lossless=True, **facts)
+
+
+def publish(publisher, samples):
+    for each in samples:
+        publisher.reconfigure(each.layout)
+        publisher.report_lost(each.lost)
+        facts = {"capture_time_ns": each.capture_time_ns, "metadata": each.metadata or None}
+        publisher.publish(each.data, timeout=PATIENCE, **facts)
+
+
+def record(path, streams, memory="host"):
+    with started("record", *streams, "-o", path, "--lossless", "--until-end") as recorder:
+        for name, samples in streams.items():
+            with publisher_of(name, samples[0], memory) as publisher:
+                publisher.wait_for_subscribers(1, PATIENCE)
+                publish(publisher, samples)
+        return finished(recorder)
+
+
+def replay(path, names, *options, memory="host"):
+    """The samples of each stream, and what the command said."""
+    with contextlib.ExitStack() as stack:
+        how = {"delivery": "lossless", "depth": 256, "reconnect": False}
+        sources = {name: stack.enter_context(si.Subscriber(name, **how)) for name in names}
+        arguments = ("--wait-for", 1, "--speed", "inf", "--memory", memory, *options)
+        said = finished(stack.enter_context(started("replay", path, *arguments)))
+        return {name: list(map(Sample.of, source)) for name, source in sources.items()}, said
