@@ -1,0 +1,1 @@
+"""Live pictures of streams, in a browser."""
