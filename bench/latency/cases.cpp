@@ -177,10 +177,14 @@ void add_gpu_latency(table& out) {
   workload camera = at_120_hz(nv12_1080p, content::uploaded);
   camera.converts = converter::consumer;
   out.input("1080p NV12 on the host to RGBA in the consumer, 120 Hz", camera);
-  out.add({library(), library({.prime = true})});
+  out.add(library());
+  contender uploading = library();
+  uploading.options += ", host stream";
+  out.add(uploading).load.sent_on_host = true;
   workload& rival = out.add(copy_synchronize_send(sleeping)).load;
   rival.bytes = rgba_1080p;
   rival.converts = converter::producer;
+  out.add({ipc_events(sleeping), library({.prime = true})});
   one_process();
 
   out.begin("gpu-kernel");

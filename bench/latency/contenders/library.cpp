@@ -37,6 +37,7 @@ class library_sender final : public sender {
       : load_{wires.load},
         settings_{settings},
         options_{.memory = load_.memory, .wait = settings.wait} {
+    if (load_.sent_on_host) options_.memory = si::memory_kind::host;
     options_.prime_ahead = settings.prime_ahead;
     options_.allow_lossless = settings.delivery == si::delivery::lossless;
     if (settings.depth != 0) options_.max_unfinished = settings.depth;
@@ -97,6 +98,7 @@ class library_receiver final : public receiver {
         streams_{wires.load.streams},
         stream_{stream_for(wires.load)} {
     si::subscriber_options options{.delivery = settings.delivery, .wait = settings.wait};
+    options.memory = wires.load.memory;
     options.prime = settings.prime;
     if (settings.depth != 0) options.depth = options.max_held = settings.depth;
     for (std::size_t i = 0; i < streams_; ++i) {

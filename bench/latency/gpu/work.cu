@@ -160,7 +160,7 @@ void check(int result) {
 }
 
 si::cuda_stream stream() {
-  static const cudaStream_t only = [] {
+  static cudaStream_t only = [] {
     cudaStream_t made = nullptr;
     check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
     return made;

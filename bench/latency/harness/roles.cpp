@@ -152,7 +152,7 @@ void produce(const trial& run, const contender& who) {
     const std::int64_t painted = now();
     end->publish();
     const std::int64_t published = now();
-    const std::int64_t start = run.load.on_gpu() ? lent : painted;
+    const std::int64_t start = run.load.made_on_gpu() ? lent : painted;
     run.shared.started[number] = run.load.times_loan ? began : start;
     run.shared.loan_time[number] = span(began, lent);
     run.shared.publish_time[number] = span(painted, published);

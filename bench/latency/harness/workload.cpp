@@ -53,7 +53,7 @@ class host_inspector final : public inspector {
 
 std::unique_ptr<painter> make_painter(const workload& load) {
   if constexpr (gpu::built) {
-    if (load.on_gpu()) return gpu::make_painter(load);
+    if (load.made_on_gpu()) return gpu::make_painter(load);
   }
   return std::make_unique<host_painter>(load);
 }

@@ -46,8 +46,10 @@ struct workload {
   bool primed = false;          ///< The producer launches an empty kernel ahead of each frame.
   bool stream_ordered = false;  ///< The consumer does not wait for its kernel.
   bool times_loan = false;      ///< The clock starts before the loan.
+  bool sent_on_host = false;    ///< The producer uses host memory, whatever the consumer's is.
 
   [[nodiscard]] bool on_gpu() const { return memory == si::memory_kind::cuda; }
+  [[nodiscard]] bool made_on_gpu() const { return on_gpu() && !sent_on_host; }
 };
 
 /// Frames differ in their first and last words, and in all others unless they are a multiple of
