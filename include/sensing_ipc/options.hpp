@@ -133,6 +133,8 @@ struct frame_info {
   std::optional<timestamp> capture_time{};  ///< Now, if unset. Required on a `device` clock.
   std::optional<std::uint64_t> rows{};      ///< Required for a loan of a `variable_tensor`.
   metadata_ref metadata{};                  ///< Zeros, if unset.
+  /// The caller has seen all GPU work on the loan finish, so that no fence need be queued.
+  bool finished = false;
 };
 
 namespace detail {

@@ -86,6 +86,7 @@ class publisher : public detail::endpoint<detail::publisher_core, detail::camera
     return guarded([&] {
       require_ours(target);
       info.rows = info.rows.value_or(source.rows());
+      info.finished = false;  // The copy is still to come.
       const const_view<any_memory> wanted = source.first_rows(*info.rows);
       detail::require_fit(wanted, slot);
       detail::check_info(info, slot.layout(), core().options());

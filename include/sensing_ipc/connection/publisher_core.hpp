@@ -87,7 +87,8 @@ class publisher_core : public stream_context {
     ring_writer& ring = store_->ring();
     ring.expect_publish();
     const auto facts = stamp(info, loan.segment->extent, options_.clock, lost_);
-    memory().signal(order_of(loan), ring.next_fence(), static_cast<std::uint32_t>(ring.head() + 1));
+    memory().signal(info.finished ? gpu_order{} : order_of(loan), ring.next_fence(),
+                    static_cast<std::uint32_t>(ring.head() + 1));
     const std::uint64_t sequence = ring.publish(loan.slot, facts, [](ring_writer::member& asleep) {
       ring_doorbell(static_cast<outlet&>(asleep).doorbell());
     });
