@@ -116,6 +116,20 @@ def test_a_named_stream_is_kept_while_it_is_needed_and_orders_alone(connect, sta
         subscriber.latest(stream="camera")
 
 
+def test_a_loan_whose_streams_are_idle_needs_no_fence(connect, stand_in):
+    publisher, subscriber = connect(memory="cuda")
+    named, other, before = driver.Stream(), driver.Stream(), driver.calls("cuStreamWriteValue32")
+    publisher.loan(stream=named).publish()
+    assert subscriber.latest().sequence == 1
+    assert driver.calls("cuStreamWriteValue32") == before
+    loan = publisher.loan(stream=named)
+    other.delay(0.05)
+    loan.copy(stream=other)
+    loan.publish()
+    subscriber.receive(PATIENCE)
+    assert other.done()
+
+
 def test_a_dlpack_consumer_is_put_behind_the_named_stream(connect):
     publisher, subscriber = connect(memory="cuda")
     named, consumer, seen = driver.Stream(), driver.Stream(), driver.pinned(GRAY.nbytes)

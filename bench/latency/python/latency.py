@@ -173,7 +173,7 @@ def measure(rows: list[Row], rounds: int, seconds: float, warm_up: int) -> None:
                 found["round"], found["cpu"] = [percentile(found["usable"], 50)], [100 * cpu]
                 for name, values in found.items():
                     row.samples.setdefault(name, []).extend(values)
-                row.dropped += len(sent) - len(arrived)
+                row.dropped += len(sent) - warm_up - len(timed)
 
 
 def describe(row: Row) -> dict[str, Any]:

@@ -25,12 +25,13 @@ nb::handle new_capture_candidates;
 
 using detail::context_scope;
 
+bool capturing(cuda_stream stream) noexcept {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = detail::cuda_driver::get().stream_is_capturing.attempt(stream, &status);
+  return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 bool capture_under_way() noexcept {
-  const auto capturing = [&api = detail::cuda_driver::get()](cuda_stream stream) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return api.stream_is_capturing.attempt(stream, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
-           status != CU_STREAM_CAPTURE_STATUS_NONE;
-  };
   // The legacy stream answers for every stream that synchronizes with it.
   if (declared_captures > 0 || capturing(CU_STREAM_LEGACY)) return true;
   for (cuda_stream each : capture_candidates) {
@@ -59,6 +60,13 @@ class cuda_gpu final : public gpu {
   void synchronize_all() override {
     const context_scope scope{device_};
     api().context_synchronize();
+  }
+
+  bool idle(cuda_stream stream) noexcept override {
+    // The default streams mean different things to different threads.
+    if (device_.inherited() || reinterpret_cast<std::uintptr_t>(stream) <= 2) return false;
+    const context_scope scope{device_};
+    return !capturing(stream) && api().stream_query.attempt(stream) == CUDA_SUCCESS;
   }
 
   void follow(cuda_stream follower, cuda_stream leader) override {

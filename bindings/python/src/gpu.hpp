@@ -49,6 +49,9 @@ class gpu {
   virtual void synchronize(cuda_stream stream) = 0;
   virtual void synchronize_all() = 0;
 
+  /// Whether `stream` is known to have nothing left to do.
+  virtual bool idle(cuda_stream stream) noexcept = 0;
+
   /// Makes `follower` wait for what `leader` has queued.
   virtual void follow(cuda_stream follower, cuda_stream leader) = 0;
 

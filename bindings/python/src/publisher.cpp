@@ -26,10 +26,17 @@ class loan_storage final : public storage {
     if (device_ != nullptr && !stream()) look_for_captures(ordinal_);
   }
 
+  /// Asking a stream is several times quicker than queueing a fence on it.
+  [[nodiscard]] bool finished() const {
+    return device_ != nullptr && stream() && !used_elsewhere_ && device_->idle(stream()->handle);
+  }
+
   loan<any_memory> lent;
 
  private:
   std::byte* open_for(const cuda_stream* stream) override {
+    const stream_choice& own = this->stream();
+    used_elsewhere_ = used_elsewhere_ || stream == nullptr || !own || *stream != own->handle;
     const auto slot = stream != nullptr ? lent.view(*stream) : lent.view();
     return slot.data() - lent.layout().planes[0].offset;
   }
@@ -37,6 +44,7 @@ class loan_storage final : public storage {
   int ordinal_;
   gpu* device_;
   std::shared_ptr<void> mapping_;
+  bool used_elsewhere_ = false;
 };
 
 // What a publisher's loans need of it, too.
@@ -67,6 +75,7 @@ struct python_loan : array {
     frame_info info = from.describe(capture_time, metadata, encoded);
     info.rows = used_rows;
     if (on_gpu() && slot->stream()) slot->open(slot->stream());
+    info.finished = slot->finished();
     slot->prepare_fence();
     const std::uint64_t sequence = from.target->publish(std::move(slot->lent), info);
     release();
