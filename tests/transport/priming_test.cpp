@@ -60,7 +60,7 @@ TEST_SUITE("priming") {
     CHECK(launches() <= frames - 7);  // It first has to learn the beat.
   }
 
-  TEST_CASE_FIXTURE(sandbox, "a subscriber primes once for each frame that it has to wait for" *
+  TEST_CASE_FIXTURE(sandbox, "a subscriber primes once for each frame, whether it waits or not" *
                                  doctest::skip(test_driver() != "stand_in")) {
     stand_in::reset();
     any_publisher camera{"front", small_image(), tested()};
@@ -79,6 +79,9 @@ TEST_SUITE("priming") {
       CHECK(next_sequence(plain) == frame);
       CHECK(launches() == frame);
     }
+    camera.publish(camera.loan(patience), {.finished = true});
+    CHECK(eager.try_receive());
+    CHECK(launches() == 4);
   }
 
   TEST_CASE_FIXTURE(sandbox, "a driver that cannot load the kernel fails the publisher at once" *

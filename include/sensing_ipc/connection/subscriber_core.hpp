@@ -48,7 +48,7 @@ class subscriber_core : public stream_context {
       if (feed* from = attached()) from->ring().decline_waking();
       waiter_.wake();  // Any other caller that sleeps has to ask again.
     }
-    if (tried.in_the_way == obstacle::fence && !std::exchange(primed_, true)) {
+    if ((tried.result || tried.in_the_way == obstacle::fence) && !std::exchange(primed_, true)) {
       if (feed* from = attached()) from->connection().prime();
     }
     if (tried.result) primed_ = false;
