@@ -11,6 +11,7 @@
 #include "sensing_ipc/error.hpp"
 #include "sensing_ipc/formats.hpp"
 #include "sensing_ipc/limits.hpp"
+#include "sensing_ipc/option.hpp"
 
 namespace sensing_ipc {
 
@@ -192,7 +193,7 @@ inline void validate(const layout& value) {
 /// How an image departs from tight rows and BT.601 limited range.
 struct image_options {
   std::uint32_t alignment = 1;                ///< Of every pitch and offset: a power of two.
-  std::vector<placement> planes{};            ///< One for each plane, instead of `alignment`.
+  option<std::vector<placement>> planes{};    ///< One for each plane, instead of `alignment`.
   color_matrix matrix = color_matrix::bt601;  ///< Kept for YUV formats only.
   color_range range = color_range::limited;   ///< Kept for YUV formats only.
 };

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "sensing_ipc/limits.hpp"
+#include "sensing_ipc/option.hpp"
 
 namespace sensing_ipc {
 
@@ -21,8 +22,9 @@ concept metadata_struct = std::is_trivially_copyable_v<T> && sizeof(T) <= limits
 /// A metadata type at run time. The default is "no metadata".
 struct metadata_type {
   std::uint32_t size = 0;
-  std::string name{};    ///< Up to 63 bytes; may be empty.
-  std::string format{};  ///< In PEP 3118 syntax, as "T{<I:exposure_us:<f:gain:}"; up to 1023 bytes.
+  option<std::string> name{};  ///< Up to 63 bytes; may be empty.
+  option<std::string>
+      format{};  ///< In PEP 3118 syntax, as "T{<I:exposure_us:<f:gain:}"; up to 1023 bytes.
 
   /// Sizes must agree, and so must names or, where either has none, formats that both state.
   [[nodiscard]] bool matches(std::size_t other_size, std::string_view other_name,

@@ -11,6 +11,7 @@
 #include "sensing_ipc/formats.hpp"
 #include "sensing_ipc/layout.hpp"
 #include "sensing_ipc/metadata.hpp"
+#include "sensing_ipc/option.hpp"
 
 namespace sensing_ipc {
 
@@ -80,8 +81,8 @@ struct publisher_options {
   std::uint32_t max_unfinished = 4;  ///< Frames whose GPU work is still queued before loans wait.
   std::uint32_t max_subscribers = 64;
   std::uint64_t max_pool_bytes = std::uint64_t{16} << 30;  ///< Past it, newcomers are refused.
-  std::vector<std::uint32_t> allow_uids{};  ///< Admitted beside our own user and root.
-  std::vector<std::uint32_t> allow_gids{};
+  option<std::vector<std::uint32_t>> allow_uids{};  ///< Admitted beside our own user and root.
+  option<std::vector<std::uint32_t>> allow_gids{};
   wait_mode wait = wait_mode::adaptive;
   /// Priming, for CUDA frames that a kernel makes at a steady rate: an empty kernel is launched
   /// this long before each is due, so that the GPU has switched to this process by then. 400 µs
@@ -89,7 +90,7 @@ struct publisher_options {
   std::chrono::nanoseconds prime_ahead{0};
   /// How long `close()` waits for unfinished GPU work before it gives those frames up.
   std::chrono::nanoseconds close_timeout = std::chrono::seconds{10};
-  event_handler on_event{};
+  option<event_handler> on_event{};
 };
 
 struct subscriber_options {
@@ -106,8 +107,8 @@ struct subscriber_options {
   /// announced, so that this process is next in line for the GPU. It takes GPU time from others.
   bool prime = false;
   std::chrono::nanoseconds silence_timeout = std::chrono::seconds{1};
-  std::string name{};  ///< For the publisher's statistics; the program's name if empty.
-  event_handler on_event{};
+  option<std::string> name{};  ///< For the publisher's statistics; the program's name if empty.
+  option<event_handler> on_event{};
 };
 
 struct synchronizer_options {
@@ -115,7 +116,8 @@ struct synchronizer_options {
   bool reconnect = true;       ///< These four are as for a subscriber.
   std::optional<memory_kind> memory{};
   int gpu = 0;
-  event_handler on_event{};  ///< Without an executor, each stream calls it on a thread of its own.
+  option<event_handler>
+      on_event{};  ///< Without an executor, each stream calls it on a thread of its own.
 };
 
 /// A time on a stream's capture clock.

@@ -64,6 +64,18 @@ TEST_CASE_FIXTURE(sandbox, "coroutines on one thread pass every frame, and then 
   });
 }
 
+TEST_CASE_FIXTURE(sandbox, "options survive being written in the same expression as a co_await") {
+  run_coroutine([](asio::any_io_executor /*executor*/) -> asio::awaitable<void> {
+    const std::string name = "a name too long to be inline";
+    publisher<host_memory> camera{co_await asio::this_coro::executor, "front", small_image()};
+    const any_subscriber reader{co_await asio::this_coro::executor,
+                                "front",
+                                {.name = name, .on_event = [](const event&) {}}};
+    co_await camera.async_wait_for_subscribers(1);
+    CHECK(camera.statistics().subscribers.at(0).name == name);
+  });
+}
+
 TEST_CASE_FIXTURE(sandbox, "the loser of a race between two receives keeps its frame") {
   run_coroutine([](asio::any_io_executor executor) -> asio::awaitable<void> {
     using namespace asio::experimental::awaitable_operators;

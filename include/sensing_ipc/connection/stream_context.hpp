@@ -31,8 +31,8 @@ decltype(auto) naming(std::string_view stream, Action action) {
 /// that carry it, and the event handler. Safe from any thread.
 class stream_context {
  public:
-  stream_context(std::string_view stream, event_handler handler)
-      : where_{stream}, handler_{std::move(handler)} {
+  stream_context(std::string_view stream, const event_handler& handler)
+      : where_{stream}, handler_{handler} {
     start_cleaning();
   }
 

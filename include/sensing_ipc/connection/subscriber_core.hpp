@@ -182,7 +182,7 @@ class subscriber_core : public stream_context {
             .max_held = options.max_held,
             .metadata = wire::metadata_description::of(options.metadata.value_or(metadata_type{})),
             .name = wire::text<32>::of(options.name.empty() ? program_invocation_short_name
-                                                            : options.name),
+                                                            : options.name.c_str()),
             .layout = options.layout.value_or(layout{})};
   }
 
