@@ -217,6 +217,7 @@ class sink : public element<sink, GstBaseSink, GstBaseSinkClass> {
     if (target().memory() == memory_kind::host && copier_->pays_for(*frames_)) {
       copier_->copy(pixels, view<host_memory>{slot.view()});
       target().publish(std::move(slot), info);
+      target().report_copy(pixels.layout().packed().size_bytes());
     } else {
       target().publish_copy(std::move(slot), pixels, nullptr, info).wait();
     }

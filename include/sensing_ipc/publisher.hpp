@@ -120,6 +120,11 @@ class publisher : public detail::endpoint<detail::publisher_core, detail::camera
     guarded([&] { core().report_lost(frames); });
   }
 
+  /// Counts a copy of `bytes` that the caller made into a loan, so that the statistics show it too.
+  void report_copy(std::size_t bytes) {
+    guarded([&] { core().count_copy(bytes); });
+  }
+
   /// Later loans have this layout and a new epoch. Loans that are out, and frames that are queued
   /// or held, keep theirs. It blocks to make the new pool; if it throws, the stream is as it was.
   void reconfigure(const sensing_ipc::layout& layout) {
