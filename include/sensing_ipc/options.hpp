@@ -113,11 +113,11 @@ struct subscriber_options {
 
 struct synchronizer_options {
   std::uint32_t max_held = 2;  ///< Sets alive at once.
-  bool reconnect = true;       ///< These four are as for a subscriber.
+  bool reconnect = true;       ///< This and the rest are as for a subscriber.
   std::optional<memory_kind> memory{};
   int gpu = 0;
-  option<event_handler>
-      on_event{};  ///< Without an executor, each stream calls it on a thread of its own.
+  /// Without an executor, each stream calls it on a thread of its own.
+  option<event_handler> on_event{};
 };
 
 /// A time on a stream's capture clock.
