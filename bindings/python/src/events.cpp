@@ -185,7 +185,7 @@ void bind_events(nb::module_& module) {
              "The layout of a stream whose packets hold up to `capacity` events.");
   module.def("event_packet_metadata", [] {
     const metadata_type type = metadata_of<event_packet_info>();
-    return nb::make_tuple(type.size, type.name, type.format);
+    return nb::make_tuple(type.size, type.name.c_str(), type.format.c_str());
   });
 
   using windows = python_event_windows;
