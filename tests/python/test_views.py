@@ -6,6 +6,7 @@ import hashlib
 import io
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -174,6 +175,52 @@ def test_views_outlive_both_ends_of_the_stream():
     assert si.wait_for_cleanup()
     assert (read == 4).all()
     assert (written == 4).all()
+
+
+def test_a_write_after_publishing_reaches_no_frame():
+    _, errors = run_script("""
+        from support import GRAY
+        publisher = si.Publisher("camera", GRAY, memory="host")
+        subscriber, views = si.Subscriber("camera"), []
+        publisher.wait_for_subscribers(1, 20)
+        for level in range(60):
+            loan = publisher.loan()
+            views.append((np.asarray, np.from_dlpack)[level % 2](loan))
+            views[-1][:] = level
+            for stale in views[:-1]:  # Some are of this very slot.
+                stale[:] = 254
+            loan.publish()
+            assert (views[-1] == level).all()
+            views[-1][0] = 255
+            assert (views[-1][0] == 255).all() and (views[-1][1:] == level).all()
+            assert (np.asarray(subscriber.receive(20)) == level).all()
+            del views[: -20 if level < 40 else None]
+    """)
+    assert "RuntimeWarning: a view of a sensing_ipc loan was written after" in errors
+
+
+def test_loans_leave_no_mapping_behind():
+    def mappings():
+        assert si.wait_for_cleanup()
+        return Path("/proc/self/maps").read_text().count("memfd:")
+
+    def draw(publisher, level):
+        loan = publisher.loan()
+        view = np.asarray(loan)
+        view[:] = level
+        loan.publish()
+        return view
+
+    gc.collect()
+    before = mappings()
+    with si.Publisher("camera", GRAY, memory="host") as publisher:
+        for width in range(1, 30):
+            publisher.reconfigure(si.image("gray8", width, 8))
+            views = [draw(publisher, level) for level in range(30)]
+            del views
+        assert mappings() < before + 20
+    del publisher
+    assert mappings() <= before
 
 
 def test_a_dropped_loan_is_out_until_its_last_view_dies(connect):

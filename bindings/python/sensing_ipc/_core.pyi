@@ -154,7 +154,7 @@ class Loan(Array):
 
     @property
     def slot(self) -> int:
-        """The same number means the same address, until the layout changes."""
+        """The same number means the same memory, until the layout changes."""
     def publish(
         self, *, capture_time_ns: int | None = None, metadata: Any = None, rows: int | None = None
     ) -> int:

@@ -104,6 +104,9 @@ class array {
   std::optional<std::uint32_t> plane_;
 };
 
+/// The first byte of the slot that `planes` is in.
+auto* start_of(const auto& planes) { return planes.data() - planes.layout().planes[0].offset; }
+
 /// The layout of a tensor of that shape and type. An empty one is variable, with room for a row.
 layout tensor_like(const strided& extent);
 

@@ -6,10 +6,6 @@
 namespace sensing_ipc::python {
 namespace {
 
-const std::byte* start_of(const const_view<any_memory>& pixels) {
-  return pixels.data() - pixels.layout().planes[0].offset;
-}
-
 class host_frame final : public storage {
  public:
   explicit host_frame(frame<any_memory>&& held) : storage{std::nullopt}, frame_{std::move(held)} {
@@ -22,7 +18,7 @@ class host_frame final : public storage {
  private:
   std::byte* open_for(const cuda_stream* /*stream*/) override {
     if (made_.inherited()) throw error{errc::forked, "this frame belongs to the parent process"};
-    if (!guard_) guard_.emplace(start_, bytes_);
+    if (!guard_) guard_.emplace(start_, bytes_, write_guard::subject::frame);
     return const_cast<std::byte*>(start_);
   }
 
@@ -93,12 +89,11 @@ received_frame frame_maker::make(frame<any_memory>&& taken, const stream_choice&
 }
 
 void warn_of_host_writes() {
-  if (!write_guard::take_news()) return;
+  if (!write_guard::take_news(write_guard::subject::frame)) return;
   warn(
       "a sensing_ipc frame was written in place, as by tensor.sub_(mean). Frames are read-only, so "
       "this process got a private copy of it, which is slow, and which CUDA memory cannot do. "
-      "Write "
-      "`tensor - mean`, or work on frame.copy()");
+      "Write `tensor - mean`, or work on frame.copy()");
 }
 
 void warn_of_gpu_writes() {

@@ -1,51 +1,102 @@
 #include "sensing_ipc/publisher.hpp"
 
+#include <tuple>
+
 #include "array.hpp"
 #include "module.hpp"
 #include "operand.hpp"
+#include "window.hpp"
+#include "write_guard.hpp"
 
 namespace sensing_ipc::python {
 namespace {
 
 // Views of a loan may outlast its publication, and then keep the pool mapped.
-class loan_storage final : public storage {
+class loan_storage : public storage {
  public:
-  loan_storage(loan<any_memory> slot, int ordinal, stream_choice stream)
-      : storage{std::move(stream)},
-        lent{std::move(slot)},
-        ordinal_{ordinal},
-        device_{ordinal >= 0 ? &gpu::number(ordinal) : nullptr},
-        mapping_{lent.mapping()} {}
+  loan_storage(loan<any_memory> slot, stream_choice stream)
+      : storage{std::move(stream)}, lent_{std::move(slot)} {}
 
-  ~loan_storage() override {
-    if (lent) prepare_fence();
-    if (mapping_.use_count() == 1 && device_ != nullptr) device_->discard(std::move(mapping_));
+  virtual std::uint64_t publish(publisher<any_memory>& target, frame_info info) {
+    return target.publish(std::move(lent_), info);
   }
 
-  void prepare_fence() const {
-    if (device_ != nullptr && !stream()) look_for_captures(ordinal_);
-  }
+  /// For views that are still alive after `publish`.
+  virtual void shut_out_writes() {}
 
-  /// Asking a stream is several times quicker than queueing a fence on it.
-  [[nodiscard]] bool finished() const {
-    return device_ != nullptr && stream() && !used_elsewhere_ && device_->idle(stream()->handle);
-  }
-
-  loan<any_memory> lent;
+ protected:
+  loan<any_memory>& lent() { return lent_; }
 
  private:
+  loan<any_memory> lent_;
+};
+
+class host_loan final : public loan_storage {
+ public:
+  host_loan(loan<any_memory> slot, window_cache& windows)
+      : loan_storage{std::move(slot), std::nullopt},
+        window_{windows.open(start_of(lent().view()), lent().layout().size_bytes(),
+                             lent().mapping())} {}
+
+  void shut_out_writes() override {
+    guard_.emplace(window_->data(), window_->size(), write_guard::subject::loan);
+    window_->set_writable(false);
+  }
+
+ private:
+  std::byte* open_for(const cuda_stream* /*stream*/) override {
+    std::ignore = lent().view();  // It throws once published, and in a forked child.
+    return window_->data();
+  }
+
+  std::shared_ptr<window> window_;
+  std::optional<write_guard> guard_;  // Goes before the window does.
+};
+
+class gpu_loan final : public loan_storage {
+ public:
+  gpu_loan(loan<any_memory> slot, int ordinal, stream_choice stream)
+      : loan_storage{std::move(slot), std::move(stream)},
+        ordinal_{ordinal},
+        device_{gpu::number(ordinal)},
+        mapping_{lent().mapping()} {}
+
+  ~gpu_loan() override {
+    if (lent()) prepare_fence();
+    if (mapping_.use_count() == 1) device_.discard(std::move(mapping_));
+  }
+
+  std::uint64_t publish(publisher<any_memory>& target, frame_info info) override {
+    if (stream()) open(stream());
+    // Asking a stream is several times quicker than queueing a fence on it.
+    info.finished = stream() && !used_elsewhere_ && device_.idle(stream()->handle);
+    prepare_fence();
+    return loan_storage::publish(target, info);
+  }
+
+ private:
+  void prepare_fence() const {
+    if (!stream()) look_for_captures(ordinal_);
+  }
+
   std::byte* open_for(const cuda_stream* stream) override {
     const stream_choice& own = this->stream();
     used_elsewhere_ = used_elsewhere_ || stream == nullptr || !own || *stream != own->handle;
-    const auto slot = stream != nullptr ? lent.view(*stream) : lent.view();
-    return slot.data() - lent.layout().planes[0].offset;
+    return start_of(stream != nullptr ? lent().view(*stream) : lent().view());
   }
 
   int ordinal_;
-  gpu* device_;
+  gpu& device_;
   std::shared_ptr<void> mapping_;
   bool used_elsewhere_ = false;
 };
+
+void warn_of_late_writes() {
+  if (!write_guard::take_news(write_guard::subject::loan)) return;
+  warn(
+      "a view of a sensing_ipc loan was written after publish(). The write went to a private copy, "
+      "and no subscriber saw it. Take a new loan, and a new view, for each frame");
+}
 
 // What a publisher's loans need of it, too.
 struct outlet_handle {
@@ -74,11 +125,9 @@ struct python_loan : array {
     nb::bytes encoded;
     frame_info info = from.describe(capture_time, metadata, encoded);
     info.rows = used_rows;
-    if (on_gpu() && slot->stream()) slot->open(slot->stream());
-    info.finished = slot->finished();
-    slot->prepare_fence();
-    const std::uint64_t sequence = from.target->publish(std::move(slot->lent), info);
+    const std::uint64_t sequence = slot->publish(*from.target, info);
     release();
+    if (slot.use_count() > 1) slot->shut_out_writes();  // Only now, so that no subscriber waits.
     from.target.reset();
     return sequence;
   }
@@ -121,11 +170,13 @@ class python_publisher {
 
   publisher<any_memory>* operator->() const { return outlet_.target.get(); }
 
-  [[nodiscard]] python_loan lend(seconds timeout, nb::handle stream) const {
+  [[nodiscard]] python_loan lend(seconds timeout, nb::handle stream) {
+    warn_of_late_writes();
     return wrap(wait_for_loan(timeout), stream);
   }
 
-  [[nodiscard]] std::optional<python_loan> try_lend(nb::handle stream) const {
+  [[nodiscard]] std::optional<python_loan> try_lend(nb::handle stream) {
+    warn_of_late_writes();
     auto slot = (*this)->try_loan();
     if (!slot) return std::nullopt;
     return wrap(std::move(*slot), stream);
@@ -160,7 +211,16 @@ class python_publisher {
     if (!wait_interruptibly(timeout, ready)) (*this)->wait_for_subscribers(count, {});
   }
 
-  void close() const { close_endpoint(*outlet_.target); }
+  void reconfigure(layout frames) {
+    without_gil([&] { (*this)->reconfigure(frames); });
+    windows_.clear();
+  }
+
+  void close() {
+    close_endpoint(*outlet_.target);
+    windows_.clear();
+    warn_of_late_writes();
+  }
 
  private:
   [[nodiscard]] loan<any_memory> wait_for_loan(seconds timeout) const {
@@ -171,18 +231,22 @@ class python_publisher {
     return slot ? std::move(*slot) : (*this)->loan({});
   }
 
-  [[nodiscard]] python_loan wrap(loan<any_memory> slot, nb::handle stream) const {
+  [[nodiscard]] python_loan wrap(loan<any_memory> slot, nb::handle stream) {
     const int ordinal = (*this)->gpu();
     const array::description facts{slot.layout(), slot.layout().plane(0).rows, ordinal, true};
     const std::uint32_t number = slot.slot();
-    return {
-        array{std::make_shared<loan_storage>(std::move(slot), ordinal, to_stream(stream, stream_)),
-              facts},
-        outlet_, number};
+    stream_choice chosen = to_stream(stream, stream_);
+    if (ordinal < 0) {
+      return {array{std::make_shared<host_loan>(std::move(slot), windows_), facts}, outlet_,
+              number};
+    }
+    return {array{std::make_shared<gpu_loan>(std::move(slot), ordinal, std::move(chosen)), facts},
+            outlet_, number};
   }
 
   stream_choice stream_;
   outlet_handle outlet_;
+  window_cache windows_;
 };
 
 }  // namespace
@@ -214,10 +278,7 @@ void bind_publisher(nb::module_& module) {
            "timeout"_a = nb::none(), "Publish an array by one copy, and return its sequence.")
       .def("wait_for_subscribers", &python_publisher::wait_for_subscribers, "count"_a = 1,
            "timeout"_a = nb::none())
-      .def(
-          "reconfigure",
-          [](self_type self, layout frames) { without_gil([&] { self->reconfigure(frames); }); },
-          "layout"_a)
+      .def("reconfigure", &python_publisher::reconfigure, "layout"_a)
       .def(
           "report_lost", [](self_type self, std::uint64_t frames) { self->report_lost(frames); },
           "frames"_a = 1)

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -21,6 +22,7 @@ struct write_guard::range {
   std::atomic<stage> now{stage::claimed};
   std::atomic<std::byte*> data{nullptr};
   std::atomic<std::size_t> bytes{0};
+  subject guarded = subject::frame;
   void* shared_pages = nullptr;  // Where they wait while the copy has their place.
   range* next = nullptr;
 };
@@ -31,8 +33,12 @@ using guarded_range = write_guard::range;
 using stage = guarded_range::stage;
 
 std::atomic<guarded_range*> guarded_ranges{nullptr};
-std::atomic<bool> frame_written{false};
 struct sigaction earlier_handler{};
+
+std::atomic<bool>& written(write_guard::subject guarded) {
+  static constinit std::array<std::atomic<bool>, 2> flags{};
+  return flags[static_cast<std::size_t>(guarded)];
+}
 
 // Replaces the pages at `to` in one step, so that other threads can go on reading.
 bool move_pages(void* from, std::size_t bytes, void* to) {
@@ -57,7 +63,7 @@ bool allow_write(const std::byte* address) {
     if (stage expected = stage::shared;
         each->now.compare_exchange_strong(expected, stage::copying)) {
       each->now = make_private(*each) ? stage::copied : stage::claimed;
-      frame_written = true;
+      written(each->guarded) = true;
     }
     while (each->now == stage::copying) ::sched_yield();
     return each->now == stage::copied;
@@ -100,7 +106,9 @@ guarded_range* claim_range() {
 
 }  // namespace
 
-write_guard::write_guard(const std::byte* data, std::size_t bytes) : range_{claim_range()} {
+write_guard::write_guard(const std::byte* data, std::size_t bytes, subject guarded)
+    : range_{claim_range()} {
+  range_->guarded = guarded;
   range_->data.store(const_cast<std::byte*>(data), std::memory_order_relaxed);
   range_->bytes.store(detail::round_up(bytes, detail::page_size()), std::memory_order_relaxed);
   range_->now.store(stage::shared, std::memory_order_release);
@@ -115,8 +123,8 @@ write_guard::~write_guard() {
   range_->now.store(stage::free, std::memory_order_release);
 }
 
-bool write_guard::take_news() {
-  return frame_written.load(std::memory_order_relaxed) && frame_written.exchange(false);
+bool write_guard::take_news(subject guarded) {
+  return written(guarded).load(std::memory_order_relaxed) && written(guarded).exchange(false);
 }
 
 }  // namespace sensing_ipc::python
