@@ -81,6 +81,31 @@ def test_a_value_that_does_not_fit_is_refused(connect, value):
         through(connect, EXPOSURE, value)
 
 
+POINT = np.dtype([("x", "u1"), ("y", "f4")])
+NESTED = np.dtype([("centre", POINT), ("corners", POINT, 2), ("tag", "S4")])
+SWAPPED = np.array([(4, 3), (6, 5)], [("y", "f8"), ("x", "i8")])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ((3, 4), [(3, 4), (5, 6)], b"ab"),
+        {"centre": {"y": 4, "x": 3}, "corners": [[3, 4], {"x": 5, "y": 6}], "tag": "ab"},
+        (SWAPPED[0], SWAPPED, "ab"),
+    ],
+)
+def test_inner_structs_are_matched_by_name_too(connect, value):
+    expected = np.array(((3, 4), [(3, 4), (5, 6)], b"ab"), NESTED)
+    assert through(connect, NESTED, value).metadata_bytes == expected.tobytes()
+
+
+@pytest.mark.parametrize("point", [(1.5, 0), (0, None), (0, 1j), (0, "2"), (1,), 7], ids=repr)
+def test_an_inner_value_that_does_not_fit_is_refused(point):
+    for value in ((point, [(0, 0)] * 2, b""), ((0, 0), [(0, 0), point], b"")):
+        with pytest.raises(si.MetadataMismatch):
+            si.MetadataType.of(NESTED).encode(value)
+
+
 def test_unset_metadata_is_zero_and_undeclared_metadata_is_refused(connect):
     assert through(connect, EXPOSURE, None).metadata.tolist() == (0, 0)
     with pytest.raises(si.MetadataMismatch, match="without"):

@@ -59,21 +59,9 @@ class MetadataType:
         """The bytes of a record, a tuple, a mapping of all fields, a scalar, or bytes."""
         if isinstance(value, bytes) and len(value) == self.size:
             return value
-        names = self.dtype.names
-        if names and isinstance(value, np.void | np.ndarray) and value.dtype.names:
-            value = {name: value[name] for name in value.dtype.names}
         record = np.zeros(1, self.dtype)
         try:
-            if names and isinstance(value, Mapping):
-                if set(value) != set(names):
-                    raise ValueError(f"its fields are {list(value)}")
-                value = tuple(value[name] for name in names)
-            if names and (not isinstance(value, tuple | list) or len(value) != len(names)):
-                raise ValueError(f"it needs {len(names)} fields")
-            for name, given in zip(names, value, strict=True) if names else ():
-                _assign(record[name], given)
-            if not names:
-                _assign(record, value)
+            _assign(record, value)
         except (TypeError, ValueError, OverflowError) as cause:
             raise MetadataMismatch(f"the metadata does not fit {self.dtype}: {cause}") from None
         return record.tobytes()
@@ -94,9 +82,30 @@ def received_type(
 
 
 def _assign(target: np.ndarray[Any, Any], value: Any) -> None:
-    target[...] = value
-    if target.dtype.kind in "iubS" and not np.all(target == value):  # NumPy cuts it in silence.
-        raise ValueError(f"{value!r} would become {target[0]!r}")
+    """As `target[0] = value`, where NumPy would pair fields by position, and cut in silence."""
+    if not (names := target.dtype.names):
+        value = value.encode() if isinstance(value, str) else value
+        if target.dtype.kind == "f" and np.asarray(value).dtype.kind not in "biuf":
+            raise ValueError(f"{value!r} is not a real number")
+        target[...] = value
+        if target.dtype.kind in "iubS" and not np.all(target == value):
+            raise ValueError(f"{value!r} would become {target[0]!r}")
+    elif isinstance(value, np.void | np.ndarray) and value.dtype.names:
+        _assign(target, {name: value[name] for name in value.dtype.names})
+    elif isinstance(value, Mapping):
+        if set(value) != set(names):
+            raise ValueError(f"its fields are {list(value)}")
+        for name in names:
+            _assign(target[name], value[name])
+    elif target.ndim > 1:  # An array of structs.
+        if len(value) != target.shape[1]:
+            raise ValueError(f"it needs {target.shape[1]} entries")
+        for index, entry in enumerate(value):
+            _assign(target[:, index], entry)
+    elif not isinstance(value, tuple | list) or len(value) != len(names):
+        raise ValueError(f"it needs {len(names)} fields")
+    else:
+        _assign(target, dict(zip(names, value, strict=True)))
 
 
 def _format_of(dtype: np.dtype[Any]) -> str:
