@@ -1,14 +1,11 @@
 """What publishers and subscribers have in common."""
 
-import os
+import inspect
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ._statistics import Event
-
-StreamName = str | os.PathLike[str]
-"""A stream's name, or the path of its socket."""
 
 EventHandler = Callable[[Event], object]
 
@@ -17,6 +14,8 @@ def weak_handler(owner: Any, handler: EventHandler | None) -> EventHandler | Non
     """Keep `handler` in `owner`, where the garbage collector can see a cycle through it."""
     if handler is None:
         return None
+    if not callable(handler) or inspect.iscoroutinefunction(handler):
+        raise TypeError("on_event must be a plain function: it runs on the connection's thread")
     owner._on_event = handler
     reference = weakref.ref(owner)
     return lambda event: (alive := reference()) and alive._on_event(event)

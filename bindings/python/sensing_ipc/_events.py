@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _endpoint
+from . import _core
+from ._arguments import StreamName, count
 from ._core import Frame
 from ._cuda import Stream
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, LayoutMismatch
 from ._metadata import MetadataType
 from ._publisher import Publisher
+
+_PACKET_METADATA = MetadataType(*_core.event_packet_metadata())
 
 
 def stacked_histogram(
@@ -35,9 +38,9 @@ def stacked_histogram(
     and height. The result is uint8[windows, 2 * bins, height // downsample, width // downsample]:
     `out`, or else a NumPy array in host memory and an Array in CUDA memory.
     """
-    options = _core.HistogramOptions(size, window, bins, cutoff, downsample)
+    options = _histogram_options(size, window, bins, cutoff, downsample)
     ends = np.atleast_1d(window_ends.tolist() if hasattr(window_ends, "tolist") else window_ends)
-    if ends.ndim != 1 or (ends.size and ends.dtype.kind != "i"):
+    if ends.ndim != 1 or (ends.size and (ends.dtype.kind not in "iu" or int(ends.max()) >= 2**63)):
         raise InvalidArgument("window_ends must be a list of 64-bit integers, in microseconds")
     return _core.stacked_histogram(*_columns(t, x, y, p), ends.tolist(), options, out, stream)
 
@@ -45,10 +48,9 @@ def stacked_histogram(
 class EventPublisher(Publisher):
     """Publishes packets of up to `capacity` events in host memory. It takes Publisher's options."""
 
-    def __init__(self, name: _endpoint.StreamName, capacity: int, **options: Any) -> None:
-        layout = _core.event_packet_layout(capacity)
-        metadata = MetadataType(*_core.event_packet_metadata())
-        super().__init__(name, layout, memory="host", metadata=metadata, **options)
+    def __init__(self, name: StreamName, capacity: int, **options: Any) -> None:
+        layout = _core.event_packet_layout(count("capacity", capacity))
+        super().__init__(name, layout, memory="host", metadata=_PACKET_METADATA, **options)
 
     def publish_events(
         self,
@@ -71,6 +73,8 @@ class EventPublisher(Publisher):
 
 def unpack_events(packet: Frame) -> tuple[np.ndarray[Any, Any], ...]:
     """The columns t, x, y and p of a packet, as new NumPy arrays."""
+    if not packet.metadata_type or packet.metadata_type.name != _PACKET_METADATA.name:
+        raise LayoutMismatch(f"a frame of {packet.layout} is not a packet of events")
     low_times, addresses = np.frombuffer(packet.tobytes(), np.uint32).reshape(-1, 2).T
     start = int(packet.metadata["start_us"])
     t = (low_times - np.uint32(start & 0xFFFFFFFF)).astype(np.int64) + start
@@ -106,8 +110,21 @@ class EventWindows(_core.EventWindows):
         stream: Stream | None = None,
         max_events: int = 1 << 26,
     ) -> None:
-        histogram = _core.HistogramOptions(size, window, bins, cutoff, downsample)
-        super().__init__(histogram, stride, memory, gpu, stream, max_events)
+        histogram = _histogram_options(size, window, bins, cutoff, downsample)
+        stride, max_events = count("stride", stride), count("max_events", max_events)
+        super().__init__(histogram, stride, memory, count("gpu", gpu, bits=31), stream, max_events)
+
+
+def _histogram_options(
+    size: tuple[int, int], window: int, bins: int, cutoff: int, downsample: int
+) -> _core.HistogramOptions:
+    return _core.HistogramOptions(
+        size,
+        count("window", window),
+        count("bins", bins),
+        count("cutoff", cutoff),
+        count("downsample", downsample),
+    )
 
 
 def _columns(t: Any, x: Any, y: Any, p: Any) -> tuple[Any, Any, Any, Any]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from numpy.typing import DTypeLike
 
 from . import _core, _endpoint, _exit, _waiting
+from ._arguments import StreamName, count, flag, stream_name
 from ._core import Layout, Loan
 from ._cuda import Stream
 from ._metadata import MetadataType
@@ -46,7 +46,7 @@ class Publisher(_core.Publisher):
 
     def __init__(
         self,
-        name: _endpoint.StreamName,
+        name: StreamName,
         layout: Layout,
         *,
         memory: str = "auto",
@@ -68,20 +68,20 @@ class Publisher(_core.Publisher):
         on_event: _endpoint.EventHandler | None = None,
     ) -> None:
         super().__init__(
-            name=os.fspath(name),
+            name=stream_name(name),
             layout=layout,
             memory=memory,
-            gpu=gpu,
-            sensor_id=sensor_id,
+            gpu=count("gpu", gpu, bits=31),
+            sensor_id=count("sensor_id", sensor_id, bits=32),
             clock=clock,
             metadata=None if metadata is None else MetadataType.of(metadata),
-            allow_lossless=allow_lossless,
-            max_loans=max_loans,
-            max_unfinished=max_unfinished,
-            max_subscribers=max_subscribers,
-            max_pool_bytes=max_pool_bytes,
-            allow_uids=list(allow_uids),
-            allow_gids=list(allow_gids),
+            allow_lossless=flag("allow_lossless", allow_lossless),
+            max_loans=count("max_loans", max_loans),
+            max_unfinished=count("max_unfinished", max_unfinished),
+            max_subscribers=count("max_subscribers", max_subscribers),
+            max_pool_bytes=count("max_pool_bytes", max_pool_bytes, bits=64),
+            allow_uids=[count("allow_uids", each, bits=32) for each in allow_uids],
+            allow_gids=[count("allow_gids", each, bits=32) for each in allow_gids],
             wait=wait,
             prime_ahead=prime_ahead,
             close_timeout=close_timeout,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Awaitable
 from typing import NoReturn
 
 from numpy.typing import DTypeLike
 
 from . import _core, _endpoint, _exit, _receiving, _waiting
+from ._arguments import StreamName, count, flag, stream_name
 from ._core import Frame, Layout
 from ._cuda import Stream
 from ._metadata import MetadataType
@@ -41,7 +41,7 @@ class Subscriber(_core.Subscriber):
 
     def __init__(
         self,
-        name: _endpoint.StreamName,
+        name: StreamName,
         *,
         delivery: str = "latest",
         depth: int = 4,
@@ -59,17 +59,17 @@ class Subscriber(_core.Subscriber):
         on_event: _endpoint.EventHandler | None = None,
     ) -> None:
         super().__init__(
-            name=os.fspath(name),
+            name=stream_name(name),
             delivery=delivery,
-            depth=depth,
-            max_held=max_held,
-            reconnect=reconnect,
+            depth=count("depth", depth),
+            max_held=count("max_held", max_held),
+            reconnect=flag("reconnect", reconnect),
             layout=layout,
             metadata=None if metadata is None else MetadataType.of(metadata),
             memory=memory,
-            gpu=gpu,
+            gpu=count("gpu", gpu, bits=31),
             wait=wait,
-            prime=prime,
+            prime=flag("prime", prime),
             silence_timeout=silence_timeout,
             label=label,
             stream=stream,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Awaitable, Iterable
 from typing import NoReturn
 
 from . import _core, _endpoint, _exit, _receiving, _waiting
+from ._arguments import StreamName, count, flag, stream_name
 from ._core import Frame
 from ._cuda import Stream
+from ._errors import InvalidArgument
 
 
 class Synchronizer(_core.Synchronizer):
@@ -26,7 +27,7 @@ class Synchronizer(_core.Synchronizer):
 
     def __init__(
         self,
-        names: Iterable[_endpoint.StreamName],
+        names: Iterable[StreamName],
         tolerance_ns: int,
         *,
         max_held: int = 2,
@@ -38,13 +39,15 @@ class Synchronizer(_core.Synchronizer):
     ) -> None:
         if isinstance(names, str):
             raise TypeError(f"names is a list of streams, such as [{names!r}, ...]")
+        if 0 < tolerance_ns < 1:
+            raise InvalidArgument(f"tolerance_ns is in nanoseconds, and not {tolerance_ns} seconds")
         super().__init__(
-            names=[os.fspath(name) for name in names],
+            names=[stream_name(name) for name in names],
             tolerance_ns=int(tolerance_ns),
-            max_held=max_held,
-            reconnect=reconnect,
+            max_held=count("max_held", max_held),
+            reconnect=flag("reconnect", reconnect),
             memory=memory,
-            gpu=gpu,
+            gpu=count("gpu", gpu, bits=31),
             stream=stream,
             on_event=_endpoint.weak_handler(self, on_event),
         )

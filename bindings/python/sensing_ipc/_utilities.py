@@ -1,11 +1,10 @@
 """Functions that belong to no stream object."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 
 from . import _core
-from ._endpoint import StreamName
+from ._arguments import StreamName, stream_name
 from ._statistics import PublisherStatistics
 
 
@@ -19,7 +18,7 @@ def inspect(name: StreamName, timeout: float = 1.0) -> PublisherStatistics:
 
     Raises PublisherLost if there is none, and TimeoutError if it does not answer.
     """
-    return _core.inspect(os.fspath(name), timeout)
+    return _core.inspect(stream_name(name), timeout)
 
 
 @contextlib.contextmanager

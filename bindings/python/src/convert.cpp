@@ -12,12 +12,21 @@ namespace {
 
 using maybe_name = std::optional<std::string>;
 using dimensions = std::pair<std::int64_t, std::int64_t>;  // Width and height.
-using levels = std::variant<double, std::array<double, 3>>;
+using levels = std::variant<double, std::vector<double>>;
 
 per_channel to_per_channel(const levels& given) {
   if (const double* all = std::get_if<double>(&given)) return *all;
-  const auto [first, second, third] = std::get<1>(given);
-  return {first, second, third};
+  const std::vector<double>& each = std::get<1>(given);
+  if (each.size() == 1) return each[0];
+  if (each.size() != 3) refuse("mean and std are one number, or one for each of three channels");
+  return {each[0], each[1], each[2]};
+}
+
+template <class Unsigned>
+Unsigned in_range(const char* name, std::int64_t value) {
+  if (std::in_range<Unsigned>(value)) return static_cast<Unsigned>(value);
+  refuse(fmt::format("{} takes numbers from 0 to {}, and not {}", name,
+                     std::numeric_limits<Unsigned>::max(), value));
 }
 
 pixel_format usual_format(const strided& extent) {
@@ -100,24 +109,25 @@ struct request {
 
 nb::tuple convert_array(nb::handle source, const maybe_name& format, std::optional<dimensions> size,
                         nb::handle type, const maybe_name& order,
-                        std::optional<std::array<std::uint32_t, 4>> crop, double scale,
+                        std::optional<std::array<std::int64_t, 4>> crop, double scale,
                         const levels& mean, const levels& stddev,
                         const std::variant<std::monostate, std::string, layout>& source_format,
                         std::uint32_t source_bits, nb::handle out, nb::handle stream,
-                        std::optional<std::uint8_t> border) {
+                        std::optional<std::int64_t> border) {
   request wanted{.format = format ? parse<pixel_format>(*format) : pixel_format::none,
                  .size = size};
   if (!type.is_none()) wanted.type = to_dtype(type);
   if (order) wanted.order = parse<tensor_order>(*order);
   convert_options options{.resize = border ? resize_mode::letterbox : resize_mode::stretch,
-                          .fill = border.value_or(0),
+                          .fill = in_range<std::uint8_t>("fill", border.value_or(0)),
                           .source_bits = source_bits,
                           .channels = wanted.format,
                           .order = wanted.order.value_or(tensor_order::chw),
                           .scale = scale,
                           .mean = to_per_channel(mean),
                           .stddev = to_per_channel(stddev)};
-  if (crop) options.crop = {(*crop)[0], (*crop)[1], (*crop)[2], (*crop)[3]};
+  const auto side = [&](std::size_t i) { return in_range<std::uint32_t>("crop", (*crop)[i]); };
+  if (crop) options.crop = {side(0), side(1), side(2), side(3)};
 
   const stream_choice chosen = stream_for(stream, {source, out});
   operand from{source, chosen};
