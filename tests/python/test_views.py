@@ -223,6 +223,16 @@ def test_loans_leave_no_mapping_behind():
     assert mappings() <= before
 
 
+def test_a_loan_that_has_ended_does_not_keep_its_publisher_open():
+    publisher = si.Publisher("camera", GRAY, memory="host")
+    with publisher.loan() as left:
+        released, published = publisher.loan(), publisher.loan()
+    released.release()
+    published.publish()
+    del publisher
+    assert si.list_streams() == [], left
+
+
 def test_a_dropped_loan_is_out_until_its_last_view_dies(connect):
     publisher, _ = connect(max_loans=1)
     view = np.asarray(publisher.loan())

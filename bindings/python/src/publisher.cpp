@@ -122,14 +122,21 @@ struct python_loan : array {
   std::uint64_t publish(std::optional<std::int64_t> capture_time, nb::handle metadata,
                         std::optional<std::uint64_t> used_rows) {
     const auto slot = std::static_pointer_cast<loan_storage>(bytes());
+    const auto target = from.target;  // Another thread may end the loan while metadata is encoded.
     nb::bytes encoded;
     frame_info info = from.describe(capture_time, metadata, encoded);
     info.rows = used_rows;
-    const std::uint64_t sequence = slot->publish(*from.target, info);
+    const std::uint64_t sequence = slot->publish(*target, info);
     release();
     if (slot.use_count() > 1) slot->shut_out_writes();  // Only now, so that no subscriber waits.
     from.target.reset();
     return sequence;
+  }
+
+  /// `release`, after which it does not keep its publisher open either.
+  void end() {
+    release();
+    from.target.reset();
   }
 
   outlet_handle from;
@@ -254,6 +261,8 @@ class python_publisher {
 void bind_publisher(nb::module_& module) {
   nb::class_<python_loan, array>(module, "Loan", "A slot to fill and publish.")
       .def_ro("slot", &python_loan::slot_number)
+      .def("release", &python_loan::end)
+      .def("__exit__", [](python_loan& self, const nb::args& /*exception*/) { self.end(); })
       .def("publish", &python_loan::publish, nb::kw_only(), "capture_time_ns"_a = nb::none(),
            "metadata"_a = nb::none(), "rows"_a = nb::none(),
            "Make this the next frame, and return its sequence.");
