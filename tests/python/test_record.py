@@ -3,6 +3,7 @@
 import re
 import resource
 import signal
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -149,8 +150,19 @@ def test_it_overwrites_only_when_asked(path):
     path.write_text("precious")
     assert "--force" in run("record", "camera", "-o", path, status=1)
     assert path.read_text() == "precious"
-    run("record", "camera", "-o", path, "--force", "--duration", 0.01)
+    run("record", "camera", "-o", path, "--force", "--duration", 0.01, status=1)
     assert contents(path) == []
+
+
+def test_recording_nothing_is_a_failure(path):
+    assert "no frame arrived" in run("record", "typo", "-o", path, "--duration", 0.01, status=1)
+    assert not path.exists()
+
+
+def test_a_pipe_is_refused():
+    assert "needs a file" in run("record", "camera", "-o", "/dev/stdout", "--force", status=1)
+    with started("replay", "/dev/stdin", stdin=subprocess.PIPE) as player:
+        assert "needs a file" in finished(player, status=1)
 
 
 def test_a_refusal_is_reported_and_leaves_no_file(path):

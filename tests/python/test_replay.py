@@ -83,6 +83,12 @@ def test_damage_never_gives_a_wrong_frame(path):
     assert any("damaged at byte" in each and "crc" in each for each in errors)
 
 
+def test_a_second_recording_in_the_file_is_not_passed_over(path):
+    path.write_bytes(VERSION_1.read_bytes() * 2)
+    with pytest.raises(si.Error, match="more follows"):
+        list(Recording(path))
+
+
 @pytest.mark.parametrize("content", [b"", b"\x89MC", b"cameras: []\n" * 10])
 def test_another_kind_of_file_is_called_so(path, content):
     path.write_bytes(content)

@@ -54,6 +54,8 @@ class Recording:
                 ) from None
 
     def _records(self, file: BinaryIO) -> Iterator[McapRecord]:
+        if not file.seekable():
+            raise Error("it is a pipe or a terminal. Replay needs a file")
         if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
             raise Error("it is not a recording, nor any MCAP file")
         file.seek(-len(MCAP0_MAGIC), os.SEEK_END)
@@ -79,6 +81,8 @@ class Recording:
         except Exception:
             if not self.cut_short or file.read(1):
                 raise
+        if file.read(1):
+            raise Error("more follows the recording's end. Join files with `mcap merge`, not `cat`")
 
 
 def _frames_in(records: Iterator[McapRecord]) -> Iterator[RecordedFrame]:

@@ -54,6 +54,8 @@ def record(
         file = output.open("wb" if force else "xb")
         try:
             with file:
+                if not file.seekable():
+                    raise Error(f"{output} is a pipe or a terminal. A recording needs a file")
                 _write(file, tracks, backlog, should_stop)
         except OSError as cause:
             raise Error(f"{output}: {cause.strerror}. The whole frames in it will replay") from None
@@ -63,6 +65,8 @@ def record(
     for track in tracks.values():
         if track.failure:
             raise track.failure
+    if not any(track.recorded for track in tracks.values()):
+        raise Error("no frame arrived. `sensing_ipc ls` lists the streams that have a publisher")
 
 
 def _stop_condition(duration: float) -> Callable[[], bool]:

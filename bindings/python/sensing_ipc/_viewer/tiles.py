@@ -58,7 +58,7 @@ class Tiles:
             for name in self._by_title.keys() - names:
                 await asyncio.to_thread(self._by_title.pop(name).feed.close)
             for name in names:
-                with contextlib.suppress(Error, TypeError):  # It is hidden, or it is not UTF-8.
+                with contextlib.suppress(Error):  # It is hidden, or it is not UTF-8.
                     self.add([Source(name, name)])
             self._by_title = dict(sorted(self._by_title.items()))
             await asyncio.sleep(_DISCOVERY_INTERVAL)
