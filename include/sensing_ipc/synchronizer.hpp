@@ -79,6 +79,9 @@ class synchronizer {
   /// Ends every wait with `closed`. Sets that are alive stay good.
   void close() { core()->close(); }
 
+  /// The whole of the last error, for those whose completion token gave them only its code.
+  [[nodiscard]] std::optional<error> last_error() const { return core()->last_error(); }
+
   [[nodiscard]] synchronizer_statistics statistics() const { return core()->statistics(); }
 
  private:

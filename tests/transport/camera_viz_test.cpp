@@ -162,6 +162,46 @@ TEST_SUITE("camera_viz" * doctest::skip(on_host())) {
     CHECK(next_sequence(reader) == 1);
   }
 
+  TEST_CASE_FIXTURE(sandbox, "a synchronizer frees the slots of a plugin that started alone") {
+    viz_plugin left{directory / "left"};
+    viz_plugin right{directory / "right"};
+    synchronizer<any_memory> pairs{{"left", "right"}, 100ns};
+    left.accept();
+    right.accept();
+    for (std::uint32_t slot = 0; slot < 4; ++slot) {
+      left.show(slot, slot + 1);
+      REQUIRE(eventually([&] {
+        return !pairs.try_receive() && pairs.statistics().streams.at(0).waiting == slot + 1;
+      }));
+    }
+    right.show(0, 20);
+    REQUIRE(eventually(
+        [&] { return !pairs.try_receive() && pairs.statistics().streams.at(0).waiting == 0; }));
+    left.show(left.released(), 20);
+    CHECK(pairs.receive(patience).at(0).sequence() == 20);
+  }
+
+  TEST_CASE_FIXTURE(sandbox, "a synchronizer never evicts itself from a plugin") {
+    viz_plugin left{directory / "left", 16};
+    viz_plugin right{directory / "right"};
+    synchronizer<any_memory> pairs{{"left", "right"}, 100ns};
+    left.accept();
+    right.accept();
+    const auto seen = [&](std::size_t stream, std::uint64_t frames) {
+      return eventually([&] {
+        const bool paired = pairs.try_receive().has_value();
+        const auto counts = pairs.statistics().streams.at(stream);
+        return !paired && counts.waiting + counts.unmatched + counts.dropped == frames;
+      });
+    };
+    for (std::uint32_t slot = 0; slot < 6; ++slot) left.show(slot, slot + 10);
+    REQUIRE(seen(0, 6));
+    right.show(0, 1);
+    REQUIRE(seen(1, 1));
+    CHECK_FALSE(pairs.try_receive_for(30ms));
+    CHECK_FALSE(left.has_caller());
+  }
+
   TEST_CASE_FIXTURE(sandbox, "a bad hello is refused before anything is mapped") {
     const auto refusal = [&](auto spoil, std::size_t descriptors = 1,
                              subscriber_options options = {}) {

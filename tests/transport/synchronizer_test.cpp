@@ -140,6 +140,35 @@ TEST_CASE_FIXTURE(stereo, "streams on different clocks are refused") {
   const error refusal = failure_of([&] { return pairs.receive(patience); });
   CHECK(refusal.code() == errc::clock_mismatch);
   CHECK(mentions(refusal, "'right' on the realtime clock"));
+  CHECK(mentions(pairs.last_error().value(), "'right' on the realtime clock"));
+}
+
+TEST_CASE_FIXTURE(stereo, "frames that cannot match go at once, but not for a stream's old times") {
+  synchronizer<any_memory> pairs{{"left", "right"}, 1ms};
+  attach();
+  for (int tick = 1; tick <= 3; ++tick) shoot(*left, tick * period);
+  shoot(*right, 9 * period);
+  CHECK_FALSE(pairs.try_receive());
+  CHECK(pairs.statistics().streams.at(0).unmatched == 3);
+  shoot(*left, period);  // Both start again, as a replay that loops does.
+  CHECK_FALSE(pairs.try_receive());
+  shoot(*right, period);
+  CHECK(pairs.try_receive());
+}
+
+TEST_CASE_FIXTURE(stereo, "whoever sleeps while another takes the last set wakes for the end") {
+  synchronizer<any_memory> pairs{{"left", "right"}, 1ms, {.reconnect = false}};
+  attach();
+  shoot(*left, 1s);
+  left.reset();
+  REQUIRE(eventually([&] {
+    const auto counts = pairs.statistics().streams.at(0);
+    return !pairs.try_receive() && counts.state == stream_state::ended;
+  }));
+  shoot(*right, 1s);
+  REQUIRE(pairs.try_receive());
+  pollfd entry{.fd = pairs.fd(), .events = POLLIN, .revents = 0};
+  CHECK(::poll(&entry, 1, 0) == 1);
 }
 
 TEST_CASE_FIXTURE(stereo, "an asynchronous receive gets the last set, and then the end") {

@@ -57,17 +57,19 @@ class synchronizer_core {
     news_.clear();
     try {
       outcome<frame_set> found = look(retired);
-      if (found.poll) news_.wake();
+      // The last set may be followed by the end, of which no stream will tell again.
+      const auto ended = [](const lane<Memory>& each) { return each.ending().has_value(); };
+      if (found.poll || (found.result && std::ranges::any_of(lanes_, ended))) news_.wake();
       return found;
     } catch (const error& cause) {
       news_.wake();  // For the other callers.
-      if (cause.code() != errc::hold_limit) throw;
-      throw error{
-          errc::hold_limit,
-          fmt::format(
-              "more than max_held = {} sets of frames are held. Drop one first, or raise max_held",
-              max_held_)};
+      throw error{last_error_.emplace(in_own_words(cause))};
     }
+  }
+
+  std::optional<error> last_error() {
+    const std::scoped_lock lock{mutex_};
+    return last_error_;
   }
 
   void close() {
@@ -113,6 +115,14 @@ class synchronizer_core {
     return made;
   }
 
+  [[nodiscard]] error in_own_words(const error& cause) const {
+    if (cause.code() != errc::hold_limit) return cause;
+    return {errc::hold_limit,
+            fmt::format("more than max_held = {} sets of frames are held. Drop one first, or raise "
+                        "max_held",
+                        max_held_)};
+  }
+
   outcome<frame_set> look(std::vector<source>& retired) {
     if (closed_) throw error{errc::closed, "the synchronizer is closed"};
     outcome<frame_set> found;
@@ -131,6 +141,7 @@ class synchronizer_core {
       ++sets_;
     } else if (!found.poll) {
       deepen_queues();
+      release_unmatchable();
       require_hope();
     }
     return found;
@@ -152,9 +163,18 @@ class synchronizer_core {
 
   // A frame that has just come, and is older than all that another stream has kept, shows the lag.
   void deepen_queues() {
-    for (lane<Memory>& laggard : lanes_) {
-      if (!laggard.take_news() || laggard.size() == 0) continue;
+    for (const lane<Memory>& laggard : lanes_) {
+      if (!laggard.has_news() || laggard.size() == 0) continue;
       for (lane<Memory>& each : lanes_) each.reach_back_to(laggard.newest(), tolerance_);
+    }
+  }
+
+  // Frames from before all that another stream has kept could be every slot of a camera_viz plugin.
+  // A stream with no news has no say, as a restart may be about to set its time back.
+  void release_unmatchable() {
+    for (lane<Memory>& ahead : lanes_) {
+      if (!ahead.take_news() || ahead.size() == 0) continue;
+      for (lane<Memory>& each : lanes_) each.discard_before(ahead.time_at(0), tolerance_);
     }
   }
 
@@ -181,6 +201,7 @@ class synchronizer_core {
   std::deque<lane<Memory>> lanes_;
   std::vector<std::size_t> picks_;
   std::uint64_t sets_ = 0;
+  std::optional<error> last_error_;
   bool closed_ = false;
 };
 

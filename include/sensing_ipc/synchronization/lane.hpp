@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "sensing_ipc/inspect.hpp"
 #include "sensing_ipc/subscriber.hpp"
 #include "sensing_ipc/synchronization/matching.hpp"
 
@@ -63,6 +64,8 @@ class lane {
     const std::uint64_t needed = (lead(newest(), time) / period) + 2;
     // Streams that are further apart than any queue reaches are not worth the memory.
     if (needed <= asked_depth_ || needed > max_depth) return;
+    // A second connection to a camera_viz plugin would evict the first, and spoil its frames.
+    if (!is_our_socket(source_->path())) return;
     asked_depth_ = std::min(static_cast<std::uint32_t>(needed + (needed / 2)), max_depth);
     deeper_ = open_(asked_depth_);
   }
@@ -80,6 +83,10 @@ class lane {
     frames_.erase(frames_.begin(), frames_.begin() + static_cast<std::ptrdiff_t>(oldest));
   }
 
+  void discard_before(std::chrono::nanoseconds time, std::uint64_t tolerance) {
+    while (size() > 0 && lead(time, time_at(0)) > tolerance) discard(1);
+  }
+
   [[nodiscard]] std::size_t size() const { return frames_.size(); }
   [[nodiscard]] std::chrono::nanoseconds time_at(std::size_t index) const {
     return frames_[index].capture_time();
@@ -87,7 +94,8 @@ class lane {
   [[nodiscard]] std::chrono::nanoseconds newest() const { return frames_.back().capture_time(); }
   [[nodiscard]] capture_clock clock() const { return frames_.back().clock(); }
 
-  /// Whether a frame has come since the last call.
+  /// Whether a frame has come since the last `take_news`.
+  [[nodiscard]] bool has_news() const { return news_; }
   bool take_news() { return std::exchange(news_, false); }
 
   /// How the stream ended, with `reconnect` off.
