@@ -378,3 +378,21 @@ TEST_CASE("if the drain fails, the first error is kept, and nothing is handed ba
   CHECK(!model_alive.expired());
   CHECK(stand_in::live("buffers") == buffers);
 }
+
+TEST_CASE("a context and its job may be written in the same expression as a co_await") {
+  const auto owning = [kept = std::make_shared<int>()](job& running) { echo(running); };
+  static_assert(detail::fragile_temporary<std::remove_const_t<decltype(owning)>>);
+  static_assert(detail::fragile_temporary<std::array<job_array, 2>>);
+  static_assert(!detail::fragile_temporary<std::vector<job_array>>);
+
+  const auto body = [&]() -> asio::awaitable<int> {
+    const std::vector<layout> expected{four_ints};
+    device_context context{co_await asio::this_coro::executor, {.inputs = expected}};
+    const job_result result = co_await context.async_run(std::tuple{host_ints(7)}, owning);
+    co_return result.get<int>(0)[3];
+  };
+  asio::io_context io;
+  auto last = asio::co_spawn(io, body, asio::use_future);
+  io.run();
+  CHECK(last.get() == 10);
+}

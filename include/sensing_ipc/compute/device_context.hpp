@@ -23,6 +23,13 @@ std::shared_ptr<T> make_recycled(Arguments&&... arguments) {
                                  std::forward<Arguments>(arguments)...);
 }
 
+/// Whether an argument may be a temporary aggregate or lambda that owns something. Within a
+/// `co_await`, g++ before 13 destroys the members of those twice.
+template <class Argument>
+concept fragile_temporary =
+    !std::is_reference_v<Argument> && !std::is_trivially_destructible_v<Argument> &&
+    (std::is_aggregate_v<Argument> || !std::is_move_assignable_v<Argument>);
+
 template <class State, class Inputs, class Work>
 class typed_payload final : public job_payload {
   static_assert(owns_inputs<Inputs>, "a job must own its inputs: move them into a std::tuple");
@@ -123,17 +130,26 @@ class device_context {
   /// or `work(job&)` to queue GPU work; and completes, as `void(std::exception_ptr, job_result)`,
   /// when that work is done.
   template <class Inputs, class Work, class Token = asio::use_awaitable_t<>>
-  auto async_run(Inputs inputs, Work work, Token&& token = {}) {
+  auto async_run(Inputs&& inputs, Work&& work, Token&& token = {}) {
+#if !defined(__clang__) && __GNUC__ < 13
+    static_assert(
+        !std::is_same_v<std::decay_t<Token>, asio::use_awaitable_t<>> ||
+            !(detail::fragile_temporary<Inputs> || detail::fragile_temporary<Work>),
+        "this g++ would destroy these twice in a co_await. Give the lambda a name and pass that, "
+        "without std::move, and put the inputs in a std::tuple or a std::vector");
+#endif
     if (!executor_) detail::refuse("async_run needs a device_context that has an executor");
     return asio::async_compose<Token, void(std::exception_ptr, job_result)>(
-        detail::job_operation{executor_, make_runner(inputs, work)}, token, executor_);
+        detail::job_operation{executor_,
+                              make_runner(std::forward<Inputs>(inputs), std::forward<Work>(work))},
+        token, executor_);
   }
 
   /// The same, blocking. After `timeout` it throws `timed_out`, and the job counts as cancelled.
   template <class Inputs, class Work>
   job_result run(Inputs inputs, Work work,
                  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
-    const auto runner = make_runner(inputs, work);
+    const auto runner = make_runner(std::move(inputs), std::move(work));
     const detail::time_point deadline = detail::deadline_after(timeout);
     if (!detail::poll_until(deadline, [&] { return runner->step(deadline == detail::never); })) {
       runner->abandon(std::make_exception_ptr(error{errc::timed_out, "a job timed out"}));
@@ -148,9 +164,8 @@ class device_context {
   [[nodiscard]] const device_context_options& options() const { return core_->options(); }
 
  private:
-  /// Moves from both.
   template <class Inputs, class Work>
-  std::shared_ptr<detail::job_runner> make_runner(Inputs& inputs, Work& work) {
+  std::shared_ptr<detail::job_runner> make_runner(Inputs inputs, Work work) {
     if (!core_) detail::refuse("this device_context was moved from");
     return detail::make_recycled<detail::job_runner>(
         core_, detail::make_recycled<detail::typed_payload<State, Inputs, Work>>(

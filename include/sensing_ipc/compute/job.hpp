@@ -13,6 +13,7 @@
 
 #include "sensing_ipc/compute/arguments.hpp"
 #include "sensing_ipc/layout.hpp"
+#include "sensing_ipc/option.hpp"
 #include "sensing_ipc/view.hpp"
 
 namespace sensing_ipc {
@@ -22,7 +23,7 @@ struct device_context_options {
   std::uint32_t streams = 1;
   std::size_t result_bytes = std::size_t{64} << 10;  ///< Room for all the results of one job.
   /// If any are given, a job must have exactly these inputs, whatever their padding.
-  std::vector<layout> inputs{};
+  option<std::vector<layout>> inputs{};
 };
 
 /// An input that is not a frame: host or CUDA memory, and whatever keeps it alive. Work that is
