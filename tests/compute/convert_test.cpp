@@ -205,6 +205,11 @@ TEST_CASE("what makes no sense is refused with its cause") {
   refused("one mean", rgb, tensor({1, 8, 8}, dtype::float32), {.mean = {0.1, 0.2, 0.3}});
   refused("source_bits is for", rgb, rgb, {.source_bits = 12});
   refused("from 8 to 16", image(gray16, 8, 8), rgb, {.source_bits = 17});
+  levels room(1024);
+  const view<host_memory> gapped{tensor({8, 8, 3}, dtype::uint8), {{room.data(), 32}}};
+  check_refusal("contiguous", [&] {
+    convert(const_view<host_memory>{rgb, zeros.data()}, gapped, {.order = tensor_order::hwc});
+  });
   check_refusal("null", [&] { converted(rgb, nullptr, rgb); });
   check_refusal("2-byte samples", [&] { converted(image(gray16, 8, 8), &zeros[1], rgb); });
 }

@@ -187,6 +187,12 @@ TEST_CASE("bad options, columns and outputs are refused") {
   check_refusal(
       "cuda memory", [&] { histogram({one, one, one, one, memory_kind::cuda}, {0}, one_pixel); },
       errc::memory_mismatch);
+  cells room(64);
+  const view<host_memory> gapped{histogram_layout(one_pixel), {{room.data(), 8}}};
+  check_refusal("contiguous",
+                [&] { stacked_histogram({two, two, two, two}, one, one_pixel, gapped); });
+  const view<host_memory> gapped_packet{event_packet_layout(2), {{room.data(), 16}}};
+  check_refusal("contiguous", [&] { pack_events({two, two, two, two}, {0, 9}, gapped_packet); });
   cells output(2);
   const view<host_memory> single{histogram_layout(one_pixel), output.data()};
   check_refusal(

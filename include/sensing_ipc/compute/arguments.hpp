@@ -32,6 +32,14 @@ inline void require_addressable(const const_view<any_memory>& data, const char* 
   }
 }
 
+/// Refuses a tensor whose view was given a pitch that leaves gaps.
+inline void require_contiguous(const const_view<any_memory>& tensor, const char* role) {
+  const auto plane = tensor.plane();
+  if (plane.rows <= 1 || plane.pitch == plane.row_bytes) return;
+  refuse(std::string{role} + " must be contiguous, and has a pitch of " +
+         std::to_string(plane.pitch) + " bytes for rows of " + std::to_string(plane.row_bytes));
+}
+
 inline void require_same_memory(memory_kind input, memory_kind output) {
   if (input == output) return;
   throw error{errc::memory_mismatch, "the input is in " + std::string{to_string(input)} +

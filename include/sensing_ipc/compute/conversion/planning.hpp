@@ -129,6 +129,7 @@ inline destination_image plan_tensor(const view<any_memory>& tensor,
     refuse("a destination tensor has three dimensions, or four with a batch of one, and this is " +
            to_string(shape) + ". Pick one image of a batch with batch_entry");
   }
+  require_contiguous(tensor, "a destination tensor");
   const auto extent = [&](std::uint32_t axis) -> std::uint64_t {
     return axis + shape.rank == 3 ? tensor.rows() : shape.shape[axis + shape.rank - 3];
   };

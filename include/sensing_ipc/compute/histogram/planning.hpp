@@ -59,6 +59,7 @@ inline void require_histograms(const view<any_memory>& output, const histogram_p
                                            to_string(given)};
   }
   require_addressable(output, "the output");
+  require_contiguous(output, "the output");
 }
 
 inline column_events plan_columns(const event_columns& events) {
@@ -91,6 +92,7 @@ inline void require_packet_layout(const const_view<any_memory>& packet) {
                 "an event packet is uint32[events, 2], and this is " + to_string(given)};
   }
   require_addressable(packet, "the packet");
+  require_contiguous(packet, "the packet");
   if (!is_aligned(packet.data(), alignof(packed_event))) refuse("a packet is aligned to 8 bytes");
 }
 
