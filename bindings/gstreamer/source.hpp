@@ -3,6 +3,7 @@
 #include <gst/base/gstpushsrc.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -51,6 +52,7 @@ class source : public element<source, GstPushSrc, GstPushSrcClass> {
     base.unlock = method<&source::unlock>;
     base.unlock_stop = method<&source::unlock_stop>;
     base.get_caps = method<&source::get_caps>;
+    base.fixate = method<&source::fixate>;
     base.negotiate = method<&source::negotiate>;
     base.decide_allocation = method<&source::decide_allocation>;
     base.query = method<&source::query>;
@@ -102,8 +104,9 @@ class source : public element<source, GstPushSrc, GstPushSrcClass> {
                 .reconnect = false,
                 .on_event = event_logger()};
     properties_.reset_counters();
-    latency_ = nanoseconds{0};
+    latency_ = recent_delay_ = nanoseconds{0};
     earliest_pts_ = nanoseconds{0};
+    recent_pts_.fill(GST_CLOCK_TIME_NONE);
     subscribe();
     return TRUE;
   }
@@ -128,6 +131,17 @@ class source : public element<source, GstPushSrc, GstPushSrcClass> {
     if (!caps_) return inherited().parent_class.get_caps(base(), filter);
     if (filter == nullptr) return gst_caps_ref(caps_.get());
     return gst_caps_intersect_full(filter, caps_.get(), GST_CAPS_INTERSECT_FIRST);
+  }
+
+  // Of a range without 0/1, the base class would take the least, which may be a frame in 68 years.
+  GstCaps* fixate(GstCaps* caps) {
+    caps = gst_caps_make_writable(gst_caps_truncate(caps));
+    GstStructure* fields = gst_caps_get_structure(caps, 0);
+    const owned<GstCaps> variable{gst_caps_copy(caps)};
+    gst_caps_set_simple(variable.get(), "framerate", GST_TYPE_FRACTION, 0, 1, nullptr);
+    const gint rate = gst_caps_can_intersect(caps, variable.get()) ? 0 : 30;
+    gst_structure_fixate_field_nearest_fraction(fields, "framerate", rate, 1);
+    return inherited().parent_class.fixate(base(), caps);
   }
 
   // Before the first frame there is nothing to agree on.
@@ -177,6 +191,7 @@ class source : public element<source, GstPushSrc, GstPushSrcClass> {
 
     owned<GstBuffer> buffer = can_share(next) ? share(std::move(next)) : copy_of(next);
     buffer->pts = pts;
+    buffer->duration = likely_duration(pts);
     buffer->offset = sequence;
     buffer->offset_end = sequence + 1;
     if (gap) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DISCONT);
@@ -226,18 +241,34 @@ class source : public element<source, GstPushSrc, GstPushSrcClass> {
   }
 
   // The latency leaves out the time that frames wait for us: a sink that syncs adds to that, so it
-  // would feed on itself.
-  GstClockTime running_time_of(const host_frame& next) {
-    const nanoseconds delay = capture_delay(next);
-    if (delay > latency_.load()) {
-      latency_ = std::chrono::ceil<std::chrono::milliseconds>(delay);
+  // would feed on itself. It falls again, or one stall would delay every later frame.
+  void follow_latency(nanoseconds delay) {
+    constexpr std::uint64_t review_frames = 64;
+    recent_delay_ =
+        std::max<nanoseconds>(recent_delay_, std::chrono::ceil<std::chrono::milliseconds>(delay));
+    const bool review = received_ % review_frames == review_frames - 1;
+    if (recent_delay_ > latency_.load() || (review && 2 * recent_delay_ < latency_.load())) {
+      latency_ = recent_delay_;
       gst_element_post_message(as_element(), gst_message_new_latency(GST_OBJECT_CAST(instance_)));
     }
+    if (review) recent_delay_ = nanoseconds{0};
+  }
+
+  GstClockTime running_time_of(const host_frame& next) {
+    const nanoseconds delay = capture_delay(next);
+    follow_latency(delay);
     const auto origin = running_time_origin();
     if (!origin) return GST_CLOCK_TIME_NONE;
     const nanoseconds pts = std::max(next.publish_time() - delay - *origin, earliest_pts_);
     earliest_pts_ = pts + nanoseconds{1};
     return pts.count();
+  }
+
+  // An MP4 file leaves out a last frame that has none. Of two intervals the shorter is no stall.
+  GstClockTime likely_duration(GstClockTime pts) {
+    const auto [last, before_last] = std::exchange(recent_pts_, {pts, recent_pts_[0]});
+    if (std::max({pts, last, before_last}) == GST_CLOCK_TIME_NONE) return GST_CLOCK_TIME_NONE;
+    return std::min(pts - last, last - before_last);
   }
 
   [[nodiscard]] bool can_share(const host_frame& next) const {
@@ -291,7 +322,9 @@ class source : public element<source, GstPushSrc, GstPushSrcClass> {
   owned<GstCaps> capture_clock_;
   owned<GstBufferPool> copies_;
   bool takes_video_meta_ = false;
+  nanoseconds recent_delay_{};  // The longest since the last review.
   nanoseconds earliest_pts_{};
+  std::array<GstClockTime, 2> recent_pts_{};
 
   std::mutex caps_mutex_;
   owned<GstCaps> caps_;

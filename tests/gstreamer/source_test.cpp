@@ -31,6 +31,16 @@ std::string field(const owned<GstSample>& sample, const char* name) {
                                   name);
 }
 
+GstClockTime latency_of(GstElement* source) {
+  const owned<GstQuery> query{gst_query_new_latency()};
+  gboolean live = FALSE;
+  GstClockTime latency = 0;
+  REQUIRE(gst_element_query(source, query.get()));
+  gst_query_parse_latency(query.get(), &live, &latency, nullptr);
+  CHECK(live);
+  return latency;
+}
+
 void accept_video_meta(GstElement* sink) {
   const auto answer = [](GstPad*, GstPadProbeInfo* probe, gpointer) {
     GstQuery* query = gst_pad_probe_info_get_query(probe);
@@ -134,13 +144,7 @@ TEST_CASE_FIXTURE(rig,
   CHECK(relayed.capture_time() == captured);
   if (relayed.publish_time() - captured < 1s) {  // Any older, and it would count as a replay.
     CHECK(std::chrono::abs(std::chrono::nanoseconds{first} - 1ms) < 500us);
-    const owned<GstQuery> query{gst_query_new_latency()};
-    gboolean live = FALSE;
-    GstClockTime latency = 0;
-    REQUIRE(gst_element_query(receiver["src"], query.get()));
-    gst_query_parse_latency(query.get(), &live, &latency, nullptr);
-    CHECK(live);
-    CHECK(latency >= 30 * GST_MSECOND);
+    CHECK(latency_of(receiver["src"]) >= 30 * GST_MSECOND);
   }
 
   // A time that is no camera's gives way to the time of publication.
@@ -150,6 +154,47 @@ TEST_CASE_FIXTURE(rig,
     const auto stamped = base + std::chrono::nanoseconds{buffer_of(receiver.pull())->pts};
     CHECK(stamped > before - 1ms);
     CHECK(stamped < detail::clock::now().time_since_epoch() + 1ms);
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "one late frame does not raise the latency for good") {
+  const pipeline receiver{lossless_source(into_app)};
+  any_publisher camera = awaited_publisher(small_image());
+  publish_noise(camera, 0, {.capture_time = detail::clock::now() - 300ms});
+  CHECK(receiver.pull());
+  CHECK(latency_of(receiver["src"]) >= 300 * GST_MSECOND);
+  for (int frame = 0; frame < 128; ++frame) {
+    publish_numbered(camera);
+    CHECK(receiver.pull());
+  }
+  CHECK(latency_of(receiver["src"]) < 150 * GST_MSECOND);
+}
+
+TEST_CASE_FIXTURE(rig, "the frame rate is variable, or else the nearest to 30") {
+  for (const auto& [allowed, expected] :
+       {std::pair{"[0/1,100/1]", 0}, {"[1/1000,100/1]", 30}, {"[1/1,10/1]", 10}, {"60/1", 60}}) {
+    const pipeline receiver{
+        lossless_source(fmt::format("! video/x-raw,framerate={}{}", allowed, into_app))};
+    any_publisher camera = awaited_publisher(small_image());
+    publish_numbered(camera);
+    GstVideoInfo info;
+    REQUIRE(gst_video_info_from_caps(&info, gst_sample_get_caps(receiver.pull().get())));
+    CHECK(info.fps_n == expected * info.fps_d);
+  }
+}
+
+TEST_CASE_FIXTURE(rig, "a buffer lasts for the shorter of the last two intervals") {
+  const pipeline receiver{lossless_source(into_app)};
+  any_publisher camera = awaited_publisher(small_image());
+  std::array<GstClockTime, 5> pts{};
+  for (std::size_t i = 0; i < pts.size(); ++i) {
+    publish_numbered(camera);
+    const owned<GstSample> got = receiver.pull();
+    pts.at(i) = buffer_of(got)->pts;
+    const GstClockTime expected =
+        i < 2 ? GST_CLOCK_TIME_NONE
+              : std::min(pts.at(i) - pts.at(i - 1), pts.at(i - 1) - pts.at(i - 2));
+    CHECK(buffer_of(got)->duration == expected);
   }
 }
 
