@@ -141,6 +141,7 @@ TEST_CASE_FIXTURE(sandbox, "bad input is refused with its cause") {
   for (const std::string flag : {"--fps nan", "--fps -1", "--allow-uid root", "--wait-for 999"}) {
     shell{pub("--format nv12 --size 2x2 " + flag)}.expect(2, "is not a number from 0");
   }
+  shell{"sensing_ipc_testsrc --socket=~/front --frames=1"}.expect(1, "no shell has expanded");
   shell{pub("--format nv12 --size 2x2 --memory host <&-")}.expect(1, "cannot read standard input");
   shell{pub("--format nv12 --size 2x2 --memory cuda --gpu-id 99")}.expect(1);
   shell{"sensing_ipc cat front --timeout 0.1"}.expect(1, (directory / "front").native());

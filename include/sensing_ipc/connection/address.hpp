@@ -40,7 +40,14 @@ class address {
                   "a stream is a name that does not start with a dot, or the path of a socket, "
                   "with no control characters"};
     }
-    path_ = std::filesystem::absolute(named ? stream_directory() / stream : stream);
+    path_ = named ? stream_directory() / stream : stream;
+    // A shell leaves it in `--socket=~/front`, and a directory of that name is a trap.
+    if (*path_.begin() == "~") {
+      throw error{
+          errc::unusable_path,
+          path() + " starts with a ~ that no shell has expanded. Spell out the home directory"};
+    }
+    path_ = std::filesystem::absolute(path_);
     if (path_.native().size() > socket_name::max_length) {
       throw error{errc::unusable_path,
                   fmt::format("{} has {} bytes, and a socket's path may have {}. Use a shorter "
