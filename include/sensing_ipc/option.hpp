@@ -20,7 +20,7 @@ class option : public T {
   option(const option& other) : T(static_cast<const T&>(other)) {}
 
   option& operator=(const option& other) {
-    T::operator=(static_cast<const T&>(other));
+    if (this != &other) T::operator=(static_cast<const T&>(other));
     return *this;
   }
 

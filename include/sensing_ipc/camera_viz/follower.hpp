@@ -20,9 +20,14 @@ namespace sensing_ipc::detail::camera_viz {
 
 /// A subscriber's coroutine that also reads from the camera plugin, which it knows by its first
 /// bytes.
-class follower final : public detail::follower {
+template <class Core>
+class follower final : public detail::follower<Core> {
+  using native = detail::follower<Core>;
+  using native::attach, native::check_in, native::core, native::open_link, native::socket,
+      native::wait;
+
  public:
-  using detail::follower::follower;
+  using native::native;
 
  private:
   static constexpr nanoseconds shortest_absence = std::chrono::seconds{1};
@@ -53,7 +58,7 @@ class follower final : public detail::follower {
     }
     // Our own magic differs from the first letter on, and the rest is checked as it comes.
     if (first[0] != hello::expected[0]) {
-      co_await detail::follower::converse();
+      co_await native::converse();
       co_return;
     }
     const time_point began = clock::now();

@@ -19,9 +19,10 @@ namespace sensing_ipc::detail::camera_viz {
 
 /// Copies a stream's newest frames into an allocation of one viewer's own. To the publisher it is
 /// an ordinary `latest` subscriber, so the viewer can neither stall the stream nor reach its slots.
+template <class Core>
 class mirror : endpoint<subscriber_core, detail::follower> {
  public:
-  mirror(std::shared_ptr<publisher_core> publisher, const descriptor& viewer, int pid)
+  mirror(std::shared_ptr<Core> publisher, const descriptor& viewer, int pid)
       : endpoint{std::nullopt, publisher->where().path(), options_for(*publisher, pid)},
         publisher_{std::move(publisher)},
         viewer_{viewer},
@@ -43,7 +44,7 @@ class mirror : endpoint<subscriber_core, detail::follower> {
   // One on screen, one waiting for it, one on its way and one being filled.
   static constexpr std::uint32_t slots = 4;
 
-  static subscriber_options options_for(publisher_core& publisher, int pid) {
+  static subscriber_options options_for(Core& publisher, int pid) {
     return {.max_held = 1,
             .reconnect = false,
             .layout = publisher.current_layout(),
@@ -118,7 +119,7 @@ class mirror : endpoint<subscriber_core, detail::follower> {
     }
   }
 
-  std::shared_ptr<publisher_core> publisher_;
+  std::shared_ptr<Core> publisher_;
   const descriptor& viewer_;
   receiver<decoder<slot_release>> releases_;
   std::bitset<slots> lent_;

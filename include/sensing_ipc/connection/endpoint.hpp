@@ -17,7 +17,7 @@ namespace sensing_ipc::detail {
 
 /// What `publisher` and `subscriber` share: a `Core`, and a `Connection` that runs for it on the
 /// user's executor or on a thread of its own.
-template <class Core, class Connection>
+template <class Core, template <class> class Connection>
 class endpoint {
  public:
   /// The name or path that it was made with.
@@ -105,14 +105,14 @@ class endpoint {
     }
   };
 
-  static asio::awaitable<void> keep_running(std::unique_ptr<Connection> connection,
+  static asio::awaitable<void> keep_running(std::unique_ptr<Connection<Core>> connection,
                                             [[maybe_unused]] std::shared_ptr<readiness> kept) {
     co_await connection->run();
   }
 
   void start() {
     const auto spawn = [&](const asio::any_io_executor& strand, std::shared_ptr<readiness> kept) {
-      auto connection = std::make_unique<Connection>(strand, parts_->core);
+      auto connection = std::make_unique<Connection<Core>>(strand, parts_->core);
       asio::co_spawn(strand, keep_running(std::move(connection), std::move(kept)),
                      [](const std::exception_ptr& failure) {
                        if (failure) std::rethrow_exception(failure);

@@ -19,9 +19,10 @@
 namespace sensing_ipc::detail {
 
 /// A subscriber's coroutine: finds the publisher, keeps the feed up to date, and begins again.
+template <class Core>
 class follower {
  public:
-  follower(const asio::any_io_executor& strand, std::shared_ptr<subscriber_core> core)
+  follower(const asio::any_io_executor& strand, std::shared_ptr<Core> core)
       : strand_{strand}, core_{std::move(core)}, watch_{strand, core_->attention().fd(), core_} {}
 
   follower(const follower&) = delete;
@@ -69,7 +70,7 @@ class follower {
     for (;;) co_await follow(made);
   }
 
-  [[nodiscard]] subscriber_core& core() const { return *core_; }
+  [[nodiscard]] Core& core() const { return *core_; }
   [[nodiscard]] const descriptor& socket() const { return line_->socket(); }
 
   /// Call before looking at the socket. Throws if the subscriber has closed or dropped the feed.
@@ -241,7 +242,7 @@ class follower {
   }
 
   asio::any_io_executor strand_;
-  std::shared_ptr<subscriber_core> core_;
+  std::shared_ptr<Core> core_;
   watch watch_;
   std::optional<path_watch> path_;
   nanoseconds backoff_ = shortest_backoff;

@@ -38,10 +38,10 @@ class conversation {
 };
 
 /// A conversation in our own protocol, from the greeting until the client hangs up.
+template <class Core>
 class session final : public conversation {
  public:
-  session(const asio::any_io_executor& strand, std::shared_ptr<publisher_core> core,
-          descriptor socket)
+  session(const asio::any_io_executor& strand, std::shared_ptr<Core> core, descriptor socket)
       : strand_{strand},
         core_{std::move(core)},
         line_{std::make_shared<channel>(std::move(socket))},
@@ -151,7 +151,7 @@ class session final : public conversation {
   }
 
   asio::any_io_executor strand_;
-  std::shared_ptr<publisher_core> core_;
+  std::shared_ptr<Core> core_;
   std::shared_ptr<channel> line_;
   watch watch_;
   int pid_;
@@ -160,9 +160,10 @@ class session final : public conversation {
 };
 
 /// Accepts a publisher's clients, and passes its news on to their sessions, until it closes.
+template <class Core>
 class server {
  public:
-  server(const asio::any_io_executor& strand, std::shared_ptr<publisher_core> core)
+  server(const asio::any_io_executor& strand, std::shared_ptr<Core> core)
       : strand_{strand}, core_{std::move(core)}, watch_{strand, core_->attention().fd(), core_} {}
 
   server(const server&) = delete;
@@ -194,9 +195,9 @@ class server {
 
  protected:
   virtual std::shared_ptr<conversation> converse(const asio::any_io_executor& strand,
-                                                 const std::shared_ptr<publisher_core>& core,
+                                                 const std::shared_ptr<Core>& core,
                                                  descriptor socket) {
-    return std::make_shared<session>(strand, core, std::move(socket));
+    return std::make_shared<session<Core>>(strand, core, std::move(socket));
   }
 
  private:
@@ -227,7 +228,7 @@ class server {
   }
 
   asio::any_io_executor strand_;
-  std::shared_ptr<publisher_core> core_;
+  std::shared_ptr<Core> core_;
   watch watch_;
   std::list<std::weak_ptr<conversation>> sessions_;  // Oldest first.
 };

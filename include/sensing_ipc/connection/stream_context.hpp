@@ -19,7 +19,7 @@ namespace sensing_ipc::detail {
 
 /// Runs `action`, and names the stream in whatever it throws.
 template <class Action>
-decltype(auto) naming(std::string_view stream, Action action) {
+decltype(auto) naming(std::string_view stream, const Action& action) {
   try {
     return action();
   } catch (const std::system_error& cause) {
@@ -31,7 +31,8 @@ decltype(auto) naming(std::string_view stream, Action action) {
 /// that carry it, and the event handler. Safe from any thread.
 class stream_context {
  public:
-  stream_context(std::string_view stream, const event_handler& handler)
+  // NOLINTNEXTLINE(modernize-pass-by-value): an option is never moved.
+  stream_context(std::string_view stream, const option<event_handler>& handler)
       : where_{stream}, handler_{handler} {
     start_cleaning();
   }
@@ -41,7 +42,7 @@ class stream_context {
 
   /// Runs a public operation.
   template <class Action>
-  decltype(auto) guarded(Action action) const {
+  decltype(auto) guarded(const Action& action) const {
     if (inherited()) {  // Locks may be held by threads that stayed behind.
       throw error{errc::forked, fmt::format("stream '{}': this object belongs to the parent "
                                             "process. Make a new one after fork",
@@ -83,7 +84,7 @@ class stream_context {
   mutable std::mutex error_mutex_;
   mutable std::optional<error> last_error_;
   mutable std::recursive_mutex handler_mutex_;
-  event_handler handler_;
+  option<event_handler> handler_;
   bool muted_ = false;
 };
 

@@ -17,6 +17,9 @@
 
 // What the connections' coroutines wait with. Only coroutines and pending operations own Asio
 // objects, so those go with their io_context, whichever of the library's objects outlive it.
+//
+// Coroutines here and above are templates, as g++ compiles any other into every file that includes
+// it.
 namespace sensing_ipc::detail {
 
 /// A descriptor's registration with an executor's reactor. Safe from any thread.
@@ -55,6 +58,7 @@ class watch {
       : ready_{std::make_shared<readiness>(strand, fd, std::move(owner))}, timer_{strand} {}
 
   /// May return early.
+  template <class = void>
   asio::awaitable<void> wait(time_point deadline = never) {
     if (std::exchange(poked_, false)) deadline = time_point{};
     if (deadline != never) {
@@ -70,11 +74,13 @@ class watch {
   }
 
   /// Waits until a socket is shut down both ways, whatever it has to read.
+  template <class = void>
   asio::awaitable<void> wait_for_hang_up() {
     co_await ready_->async_wait(asio::use_awaitable, asio::posix::descriptor_base::wait_error);
   }
 
   /// Waits for `span`, whatever happens meanwhile.
+  template <class = void>
   asio::awaitable<void> pause(nanoseconds span) {
     timer_.expires_after(span);
     co_await timer_.async_wait(asio::use_awaitable);
@@ -92,7 +98,8 @@ class watch {
 };
 
 /// Runs `slow` on a thread of its own, as the executor's may be the one that handles frames.
-inline asio::awaitable<void> offload(const std::function<void()>& slow) {
+template <class = void>
+asio::awaitable<void> offload(const std::function<void()>& slow) {
   const descriptor signal = make_event_counter();
   watch signalled{co_await asio::this_coro::executor, signal.get()};
   std::atomic<bool> done{false};
@@ -111,8 +118,9 @@ inline asio::awaitable<void> offload(const std::function<void()>& slow) {
 }
 
 /// Calls the user's handler from outside the coroutines, which its exceptions must not unwind.
-inline void report(const asio::any_io_executor& strand, std::shared_ptr<const stream_context> to,
-                   event news) {
+template <class = void>
+void report(const asio::any_io_executor& strand, std::shared_ptr<const stream_context> to,
+            event news) {
   if (!to->has_handler()) return;
   asio::post(strand, [to = std::move(to), news = std::move(news)] { to->tell(news); });
 }
