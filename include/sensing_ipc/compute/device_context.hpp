@@ -147,9 +147,9 @@ class device_context {
 
   /// The same, blocking. After `timeout` it throws `timed_out`, and the job counts as cancelled.
   template <class Inputs, class Work>
-  job_result run(Inputs inputs, Work work,
+  job_result run(Inputs&& inputs, Work&& work,
                  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
-    const auto runner = make_runner(std::move(inputs), std::move(work));
+    const auto runner = make_runner(std::forward<Inputs>(inputs), std::forward<Work>(work));
     const detail::time_point deadline = detail::deadline_after(timeout);
     if (!detail::poll_until(deadline, [&] { return runner->step(deadline == detail::never); })) {
       runner->abandon(std::make_exception_ptr(error{errc::timed_out, "a job timed out"}));
@@ -165,11 +165,12 @@ class device_context {
 
  private:
   template <class Inputs, class Work>
-  std::shared_ptr<detail::job_runner> make_runner(Inputs inputs, Work work) {
+  std::shared_ptr<detail::job_runner> make_runner(Inputs&& inputs, Work&& work) {
     if (!core_) detail::refuse("this device_context was moved from");
+    using payload = detail::typed_payload<State, std::decay_t<Inputs>, std::decay_t<Work>>;
     return detail::make_recycled<detail::job_runner>(
-        core_, detail::make_recycled<detail::typed_payload<State, Inputs, Work>>(
-                   state_, std::move(inputs), std::move(work)));
+        core_, detail::make_recycled<payload>(state_, std::forward<Inputs>(inputs),
+                                              std::forward<Work>(work)));
   }
 
   std::shared_ptr<detail::context_core> core_;
