@@ -54,7 +54,7 @@ void stream_through_both_memories() {
 template <class Body>
 bool passes_on_a_driver_without(const char* functions, Body body) {
   return child{[functions, body](const line&) {
-           ::setenv("SENSING_IPC_STAND_IN_HIDE", functions, 1);
+           ::setenv("SENSING_IPC_STAND_IN_HIDE", functions, 1);  // NOLINT(concurrency-mt-unsafe)
            body();
          }}
       .finish();
@@ -151,7 +151,7 @@ TEST_SUITE("driver faults" * doctest::skip(test_driver() != "stand_in")) {
     any_publisher camera{"front", small_image(), {.memory = memory_kind::host}};
     publish_numbered(camera);
     const child reader{[](const line& test) {
-      ::setenv("SENSING_IPC_STAND_IN_DELAY_US", "100000000", 1);
+      ::setenv("SENSING_IPC_STAND_IN_DELAY_US", "100000000", 1);  // NOLINT(concurrency-mt-unsafe)
       any_subscriber front{"front", {.memory = memory_kind::cuda}};
       ensure(eventually([&] { return front.layout().has_value(); }));
       front.receive(patience).reset();
@@ -197,11 +197,11 @@ TEST_SUITE("driver faults" * doctest::skip(test_driver() != "stand_in")) {
     any_publisher camera{"front", small_image(), tested({.gpu = 1})};
     camera.publish(camera.loan(patience));
     CHECK(child{[](const line&) {
-            ::setenv("CUDA_VISIBLE_DEVICES", "1", 1);
+            ::setenv("CUDA_VISIBLE_DEVICES", "1", 1);  // NOLINT(concurrency-mt-unsafe)
             ensure(any_subscriber{"front"}.receive(patience).gpu() == 0);
           }}.finish());
     CHECK(child{[](const line&) {
-            ::setenv("CUDA_VISIBLE_DEVICES", "0", 1);
+            ::setenv("CUDA_VISIBLE_DEVICES", "0", 1);  // NOLINT(concurrency-mt-unsafe)
             const error unseen =
                 failure_of([] { return any_subscriber{"front"}.receive(patience); });
             ensure(unseen.code() == errc::cuda_unavailable &&

@@ -92,7 +92,9 @@ class early_riser {
     if (was_up) budget_.spend(last_poll_ - up_since_, news_.seen);
     if (alarm_ != never) {
       tune_alarm(was_up);
-      review(was_up && news_.seen - last_poll_<prompt, news_.seen - news_.published> stall);
+      const bool caught = was_up && news_.seen - last_poll_ < prompt;
+      const bool stalled = news_.seen - news_.published > stall;
+      review(caught, stalled);
     }
     cadence_.observe(news_.sequence, news_.published, widest_margin());
     alarm_ = up_since_ = never;

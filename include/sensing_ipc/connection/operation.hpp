@@ -103,7 +103,7 @@ struct sleep_on {
 
 /// Completes when `done()`, which nobody announces.
 template <class Done, class Token>
-auto async_poll_until(const asio::any_io_executor& executor, Done done, Token&& token) {
+auto async_poll_until(const asio::any_io_executor& executor, const Done& done, Token&& token) {
   const auto attempt = [done]() -> outcome<nothing> {
     if (done()) return {nothing{}};
     return {};

@@ -50,6 +50,9 @@ class pacer {
     fence_since_ = never;
   }
 
+  /// In place of `arrived`, where nobody waited for the result.
+  void forget_fence() { fence_since_ = never; }
+
   /// Before `arrived`, for a frame. A fence's time is not held against having polled.
   void observe(std::uint64_t sequence, time_point published, time_point now) {
     riser_.observe(sequence, published, std::min(now, fence_since_));

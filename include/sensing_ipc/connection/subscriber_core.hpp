@@ -235,7 +235,7 @@ class subscriber_core : public stream_context {
   void account_for(held_frame& frame, const feed& from, patience caller) {
     const std::uint64_t dropped = totals_.dropped + from.ring().dropped();
     frame.dropped = dropped - std::exchange(dropped_so_far_, dropped);
-    if (caller == patience::none || !waiter_.pace().learns()) return;
+    if (caller == patience::none || !waiter_.pace().learns()) return waiter_.pace().forget_fence();
     const time_point now = clock::now();
     const time_point published{
         nanoseconds{std::max<std::int64_t>(frame.claim.facts.publish_time, 0)}};
