@@ -14,8 +14,8 @@ namespace sensing_ipc::testing {
 
 class packet {
  public:
-  explicit packet(std::string_view magic) : content(magic.size()) {
-    std::memcpy(content.data(), magic.data(), magic.size());
+  explicit packet(std::string_view magic) {
+    for (const char each : magic) add({each});
   }
   explicit packet(bytes received) : content{std::move(received)} {}
 
