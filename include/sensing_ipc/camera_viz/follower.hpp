@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <new>
 #include <optional>
@@ -24,7 +23,7 @@ template <class Core>
 class follower final : public detail::follower<Core> {
   using native = detail::follower<Core>;
   using native::attach, native::check_in, native::core, native::open_link, native::socket,
-      native::wait;
+      native::strand, native::wait;
 
  public:
   using native::native;
@@ -117,14 +116,14 @@ class follower final : public detail::follower<Core> {
     check_request(core().request(), {}, pool.layout, 0);
 
     std::shared_ptr<const imported_segment> segment;
-    const std::function<void()> open = [&] {
+    const auto open = [&] {
       welcome.record = wire::welcome{.first = 1,
                                      .gpu_uuid = gpu_uuid(said->record.gpu, core().options().gpu),
                                      .memory = memory_kind::cuda,
                                      .sensor_id = said->record.sensor_id};
       segment = imported_segment::make(open_link(welcome), pool, said->descriptors[0]);
     };
-    co_await offload(open);
+    co_await offload(strand(), open);
     attach(segment->from);
     core().update([&](feed& current) { current.add(std::move(segment)); });
     co_return pool;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -63,13 +62,14 @@ class follower {
     wire::expect<wire::welcome>(*next);
 
     std::shared_ptr<link> made;
-    const std::function<void()> open = [&] { made = open_link(*next); };
-    co_await offload(open);
+    const auto open = [&] { made = open_link(*next); };
+    co_await offload(strand_, open);
     next.reset();
     attach(made);
     for (;;) co_await follow(made);
   }
 
+  [[nodiscard]] const asio::any_io_executor& strand() const { return strand_; }
   [[nodiscard]] Core& core() const { return *core_; }
   [[nodiscard]] const descriptor& socket() const { return line_->socket(); }
 
@@ -120,10 +120,10 @@ class follower {
         const auto& extent = std::get<wire::segment>(next->record);
         wire::check(extent);
         std::shared_ptr<const imported_segment> segment;
-        const std::function<void()> import = [&] {
+        const auto import = [&] {
           segment = imported_segment::make(from, extent, next->descriptors[0]);
         };
-        co_await offload(import);
+        co_await offload(strand_, import);
         core_->update([&](feed& current) { current.add(std::move(segment)); });
         line_->send(wire::ack{});
         co_return;

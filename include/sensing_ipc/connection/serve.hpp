@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -26,6 +25,11 @@ class conversation {
   virtual ~conversation() = default;
 
   virtual asio::awaitable<void> run() = 0;
+
+  /// `run`, which owns it meanwhile.
+  static asio::awaitable<void> keep_running(std::shared_ptr<conversation> self) {
+    co_await self->run();
+  }
 
   /// The publisher has news, or has closed.
   virtual void poke() = 0;
@@ -86,8 +90,8 @@ class session final : public conversation {
     const auto* wanted = std::get_if<wire::subscribe>(&request->record);
     if (wanted == nullptr) throw wire::violation("it did not begin by subscribing");
     wire::check(*wanted);
-    const std::function<void()> admit = [&] { outlet_ = core_->admit(line_, *wanted); };
-    co_await offload(admit);
+    const auto admit = [&] { outlet_ = core_->admit(line_, *wanted); };
+    co_await offload(strand_, admit);
   }
 
   asio::awaitable<void> answer_inspection() {
@@ -203,10 +207,6 @@ class server {
  private:
   static constexpr std::size_t max_undecided = 64;
 
-  static asio::awaitable<void> keep_running(std::shared_ptr<conversation> client) {
-    co_await client->run();
-  }
-
   // Returns whether the backlog is empty. A flood of connections gets a bounded share of the
   // executor and of our descriptors, and cannot keep the place of those who come after it.
   bool accept_waiting() {
@@ -221,7 +221,7 @@ class server {
       }
       auto client = converse(strand_, core_, std::move(socket));
       sessions_.push_back(client);
-      asio::co_spawn(strand_, keep_running(std::move(client)), asio::detached);
+      asio::co_spawn(strand_, conversation::keep_running(std::move(client)), asio::detached);
       sessions_.remove_if([](const auto& each) { return each.expired(); });
     }
     return false;

@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <exception>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -18,8 +17,8 @@
 // What the connections' coroutines wait with. Only coroutines and pending operations own Asio
 // objects, so those go with their io_context, whichever of the library's objects outlive it.
 //
-// Coroutines here and above are templates, as g++ compiles any other into every file that includes
-// it.
+// The larger coroutines above this are templates, as g++ compiles any other into every file that
+// includes it.
 namespace sensing_ipc::detail {
 
 /// A descriptor's registration with an executor's reactor. Safe from any thread.
@@ -58,7 +57,6 @@ class watch {
       : ready_{std::make_shared<readiness>(strand, fd, std::move(owner))}, timer_{strand} {}
 
   /// May return early.
-  template <class = void>
   asio::awaitable<void> wait(time_point deadline = never) {
     if (std::exchange(poked_, false)) deadline = time_point{};
     if (deadline != never) {
@@ -74,13 +72,11 @@ class watch {
   }
 
   /// Waits until a socket is shut down both ways, whatever it has to read.
-  template <class = void>
   asio::awaitable<void> wait_for_hang_up() {
     co_await ready_->async_wait(asio::use_awaitable, asio::posix::descriptor_base::wait_error);
   }
 
   /// Waits for `span`, whatever happens meanwhile.
-  template <class = void>
   asio::awaitable<void> pause(nanoseconds span) {
     timer_.expires_after(span);
     co_await timer_.async_wait(asio::use_awaitable);
@@ -98,10 +94,10 @@ class watch {
 };
 
 /// Runs `slow` on a thread of its own, as the executor's may be the one that handles frames.
-template <class = void>
-asio::awaitable<void> offload(const std::function<void()>& slow) {
+template <class Slow>
+asio::awaitable<void> offload(asio::any_io_executor strand, const Slow& slow) {
   const descriptor signal = make_event_counter();
-  watch signalled{co_await asio::this_coro::executor, signal.get()};
+  watch signalled{strand, signal.get()};
   std::atomic<bool> done{false};
   std::exception_ptr failure;
   const std::jthread helper = start_thread("sipc-attach", [&] {
