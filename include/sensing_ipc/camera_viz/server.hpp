@@ -83,7 +83,7 @@ class viewer_session final : public conversation {
     if (failure) std::rethrow_exception(failure);
   }
 #else
-  static asio::awaitable<void> serve() { co_return require_driver(); }
+  static asio::awaitable<void> serve() { require_driver(); }
 #endif
 
   asio::any_io_executor strand_;
