@@ -125,7 +125,7 @@ class mock_publisher : public mock_peer {
     entry.rows = rows;
     entry.fence = 1;
     board.head = 1;
-    detail::ring_doorbell(doorbell_[0]);
+    doorbell_.first.ring();
   }
 
  private:
@@ -137,13 +137,13 @@ class mock_publisher : public mock_peer {
 
   detail::shared_memory board_ =
       detail::create_shared_memory("mock", ring::board_bytes(0), detail::access::read);
-  std::array<detail::descriptor, 2> doorbell_ = detail::make_socket_pair();
+  std::pair<detail::doorbell, detail::descriptor> doorbell_ = detail::doorbell::two_way();
 
  public:
   ring::board<ring::native>& board = *new (board_.pages.data()) ring::board<ring::native>;
   wire::welcome welcome{.first = 1};
   wire::shared_descriptors gifts{shared(std::move(board_.file)), memory(4096),
-                                 shared(std::move(doorbell_[1]))};
+                                 shared(std::move(doorbell_.second))};
   wire::segment segment{1, 32768, 16384, 0, 2, small_image()};
   std::shared_ptr<const detail::descriptor> pool = memory(segment.bytes);
 };

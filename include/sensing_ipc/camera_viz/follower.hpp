@@ -78,7 +78,7 @@ class follower final : public detail::follower<Core> {
         create_shared_memory("sensing_ipc-board", ring::board_bytes(0), access::read);
     shared_memory page =
         create_shared_memory("sensing_ipc-page", sizeof(relay::page), access::write);
-    auto [doorbell, theirs] = make_socket_pair();
+    auto [bell, theirs] = doorbell::one_way();
     welcome.descriptors.push_back(std::move(board.file));
     welcome.descriptors.push_back(std::move(page.file));
     welcome.descriptors.push_back(std::move(theirs));
@@ -89,7 +89,7 @@ class follower final : public detail::follower<Core> {
                  *std::launder(reinterpret_cast<relay::page*>(page.pages.data())),
                  pool,
                  {asked.delivery, asked.depth, asked.max_held}};
-    co_await relay_frames(frames, doorbell, pool.slots);
+    co_await relay_frames(frames, bell, pool.slots);
 
     // A plugin that lives on has given our slots to another viewer.
     if (same_plugin() && socket_is_live(core().where().path())) {
@@ -130,7 +130,7 @@ class follower final : public detail::follower<Core> {
   }
 
   // Returns when the plugin hangs up.
-  asio::awaitable<void> relay_frames(relay& frames, const descriptor& doorbell,
+  asio::awaitable<void> relay_frames(relay& frames, const doorbell& bell,
                                      std::uint32_t slots) {
     using namespace std::chrono_literals;
     receiver<decoder<frame_ready>> reader{socket()};
@@ -143,7 +143,7 @@ class follower final : public detail::follower<Core> {
       while (const auto next = reader.receive()) {
         last_frame = clock::now();
         if (frames.started()) {
-          if (frames.offer(next->record, last_frame)) ring_doorbell(doorbell);
+          if (frames.offer(next->record, last_frame)) bell.ring();
           continue;
         }
         core().update([&](feed& current) {

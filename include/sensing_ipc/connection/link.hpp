@@ -12,6 +12,7 @@
 
 #include "sensing_ipc/connection/channel.hpp"
 #include "sensing_ipc/memory/select.hpp"
+#include "sensing_ipc/posix/doorbell.hpp"
 #include "sensing_ipc/posix/shared_memory.hpp"
 #include "sensing_ipc/posix/worker.hpp"
 #include "sensing_ipc/ring/reader.hpp"
@@ -41,7 +42,7 @@ class link {
               {options.delivery, options.depth, options.max_held},
               facts_.first},
         prime_{options.prime ? memory_->prepare_priming() : nullptr},
-        doorbell_{std::move(welcome.descriptors[2])} {}
+        bell_{std::move(welcome.descriptors[2])} {}
 
   link(const link&) = delete;
   link& operator=(const link&) = delete;
@@ -49,7 +50,7 @@ class link {
 
   [[nodiscard]] const wire::welcome& facts() const { return facts_; }
   [[nodiscard]] const metadata_type& metadata() const { return metadata_; }
-  [[nodiscard]] const descriptor& doorbell() const { return doorbell_; }
+  [[nodiscard]] const descriptor& bell() const { return bell_.end(); }
   [[nodiscard]] backend& memory() const { return *memory_; }
   [[nodiscard]] ring_reader& ring() { return ring_; }
   [[nodiscard]] bool inherited() const { return made_.inherited(); }
@@ -60,7 +61,7 @@ class link {
 
   /// After moving on: rings a loan that sleeps on us.
   void wake_publisher() {
-    if (ring_.publisher_needs_waking()) ring_doorbell(doorbell_);
+    if (ring_.publisher_needs_waking()) bell_.ring();
   }
 
   /// Asks for the GPU, if the subscriber's options say so.
@@ -104,7 +105,7 @@ class link {
   std::unique_ptr<backend> memory_;
   ring_reader ring_;
   std::function<void()> prime_;
-  descriptor doorbell_;
+  doorbell bell_;  // Rings back only if we are lossless.
   std::array<std::atomic<const void*>, limits::held> segments_{};
 };
 

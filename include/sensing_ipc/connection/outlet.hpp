@@ -12,6 +12,7 @@
 
 #include "sensing_ipc/connection/channel.hpp"
 #include "sensing_ipc/connection/frame_store.hpp"
+#include "sensing_ipc/posix/doorbell.hpp"
 #include "sensing_ipc/statistics.hpp"
 #include "sensing_ipc/wire/meaning.hpp"
 
@@ -28,16 +29,17 @@ class outlet : public ring_writer::member {
         name_{request.name.str()} {
     shared_memory made =
         create_shared_memory("sensing_ipc-page", sizeof(*shared), access::write, access::read);
-    auto [ours, theirs] = make_socket_pair();
+    auto [ours, theirs] =
+        request.delivery == delivery::lossless ? doorbell::two_way() : doorbell::one_way();
     page_ = std::move(made.pages);
-    doorbell_ = std::move(ours);
+    bell_ = std::move(ours);
     gifts_ = {std::make_shared<descriptor>(std::move(made.file)),
               std::make_shared<descriptor>(std::move(theirs))};
     shared = std::launder(reinterpret_cast<const ring::page<ring::native>*>(page_.data()));
     terms = {request.delivery, request.depth, request.max_held};
   }
 
-  [[nodiscard]] const descriptor& doorbell() const { return doorbell_; }
+  [[nodiscard]] const doorbell& bell() const { return bell_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// Whether it has mapped the pool and still wants frames.
@@ -123,7 +125,7 @@ class outlet : public ring_writer::member {
   ucred peer_;
   std::string name_;
   mapping page_;
-  descriptor doorbell_;
+  doorbell bell_;
   std::atomic<bool> ready_{false};
 
   std::mutex mutex_;

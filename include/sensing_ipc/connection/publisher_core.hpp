@@ -90,7 +90,7 @@ class publisher_core : public stream_context {
     memory().signal(info.finished ? gpu_order{} : order_of(loan), ring.next_fence(),
                     static_cast<std::uint32_t>(ring.head() + 1));
     const std::uint64_t sequence = ring.publish(loan.slot, facts, [](ring_writer::member& asleep) {
-      ring_doorbell(static_cast<outlet&>(asleep).doorbell());
+      static_cast<outlet&>(asleep).bell().ring();
     });
     if (primer_) primer_->published(sequence, time_point{nanoseconds{facts.publish_time}});
     if (copied) copies_.add(*copied);
@@ -245,7 +245,7 @@ class publisher_core : public stream_context {
     if (needed > ring.slots()) extend(lock, frames, ring.slots(), needed);
 
     if (request.delivery == delivery::lossless)
-      waiter_.sources().add_doorbell(newcomer->doorbell());
+      waiter_.sources().add_doorbell(newcomer->bell().end());
     outlets_.push_back(newcomer);
     ring.settle();
     const bool current_fits =
@@ -350,7 +350,7 @@ class publisher_core : public stream_context {
 
   void forget(const outlet& subscriber) {
     store_->ring().detach(subscriber);
-    waiter_.sources().remove(subscriber.doorbell());
+    waiter_.sources().remove(subscriber.bell().end());
   }
 
   void wake_everybody() {

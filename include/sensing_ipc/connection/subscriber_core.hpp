@@ -137,7 +137,7 @@ class subscriber_core : public stream_context {
   void attach(std::shared_ptr<link> from) {
     const std::scoped_lock lock{mutex_};
     if (closed_) return;
-    waiter_.sources().add_doorbell(from->doorbell());
+    waiter_.sources().add_doorbell(from->bell());
     while (options_.delivery != delivery::lossless && feeds_.size() > 1) drop(feeds_.begin());
     feeds_.emplace_back(std::move(from), options_);
     ++totals_.connections;
@@ -261,7 +261,7 @@ class subscriber_core : public stream_context {
   void drop(feed_list::iterator which) {
     totals_.received += which->ring().received();
     totals_.dropped += which->ring().dropped() + which->ring().pending();
-    waiter_.sources().remove(which->connection().doorbell());
+    waiter_.sources().remove(which->connection().bell());
     feeds_.erase(which);
   }
 

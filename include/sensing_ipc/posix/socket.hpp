@@ -78,15 +78,6 @@ inline std::vector<gid_t> peer_groups(const descriptor& socket) {
   }
 }
 
-/// Sends one byte. A full buffer has woken the peer already, and a closed one needs no waking.
-inline void ring_doorbell(const descriptor& socket) noexcept {
-  const char byte = 0;
-  for (int attempt = 0; attempt < 3; ++attempt) {
-    if (::send(socket.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) return;
-    if (errno == EAGAIN || errno == EPIPE) return;
-  }
-}
-
 inline constexpr std::size_t max_descriptors = 4;  ///< With one send.
 
 /// A `msghdr` over one buffer, with room for descriptors.

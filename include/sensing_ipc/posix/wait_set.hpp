@@ -29,6 +29,16 @@ inline descriptor make_event_counter() {
                           [] { return ::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC); });
 }
 
+inline descriptor make_epoll_set() {
+  return descriptor::open("create an epoll set", [] { return ::epoll_create1(EPOLL_CLOEXEC); });
+}
+
+/// Has `epoll` report `tag` each time that `source` has something new to read.
+inline void watch_edges(const descriptor& epoll, int source, int tag = -1) {
+  epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.fd = tag}};
+  checked(::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, source, &interest), "watch a descriptor");
+}
+
 /// One descriptor that is readable from the moment any of its sources has news until `clear`.
 /// `wake` is for any thread, and the rest for one at a time.
 class wait_set {
@@ -40,11 +50,11 @@ class wait_set {
   void wake() const noexcept { ::eventfd_write(wakes_.get(), 1); }
 
   /// News is an edge, so a source that stays readable, such as a closed socket, keeps nobody awake.
-  void add(int source) { add(source, -1); }
+  void add(int source) { watch_edges(epoll_, source); }
   void add(const descriptor& source) { add(source.get()); }
 
-  /// `clear` also empties a doorbell.
-  void add_doorbell(const descriptor& socket) { add(socket.get(), socket.get()); }
+  /// `clear` also empties the listening end of a `doorbell`.
+  void add_doorbell(const descriptor& end) { watch_edges(epoll_, end.get(), end.get()); }
 
   void remove(const descriptor& source) noexcept {
     ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, source.get(), nullptr);
@@ -54,20 +64,20 @@ class wait_set {
     std::array<epoll_event, 16> news{};
     const int count = ::epoll_wait(epoll_.get(), news.data(), news.size(), 0);
     for (int i = 0; i < count; ++i) {
-      std::array<char, 64> rings{};
       const int doorbell = news[static_cast<std::size_t>(i)].data.fd;
-      if (doorbell >= 0) ::recv(doorbell, rings.data(), rings.size(), MSG_DONTWAIT);
+      if (doorbell >= 0) empty(doorbell);
     }
   }
 
  private:
-  void add(int source, int doorbell) {
-    epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.fd = doorbell}};
-    checked(::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, source, &interest), "watch a descriptor");
+  // It is an epoll set or a socket.
+  static void empty(int doorbell) noexcept {
+    std::array<epoll_event, 4> rings{};
+    if (::epoll_wait(doorbell, rings.data(), rings.size(), 0) >= 0) return;
+    ::recv(doorbell, rings.data(), sizeof rings, MSG_DONTWAIT);
   }
 
-  descriptor epoll_ =
-      descriptor::open("create an epoll set", [] { return ::epoll_create1(EPOLL_CLOEXEC); });
+  descriptor epoll_ = make_epoll_set();
   descriptor wakes_ = make_event_counter();
 };
 
