@@ -121,8 +121,25 @@ TEST_CASE_FIXTURE(with_bad_client, "plausible garbage in a page costs no frame a
   }
 }
 
+TEST_CASE_FIXTURE(with_bad_client, "a doorbell that is made to block holds up no publisher") {
+  SUBCASE("one way") { bad.attach(); }
+  SUBCASE("two ways") { bad.attach({.delivery = delivery::lossless, .depth = 1, .max_held = 1}); }
+  const int bell = bad.welcome.descriptors.at(2).get();
+  REQUIRE(::fcntl(bell, F_SETFL, 0) == 0);
+  ::eventfd_write(bell, UINT64_MAX - 1);
+  for (int ring = 0; ring < 1000; ++ring) {
+    bad.page().cursor = sequence;
+    ++bad.page().ticket;
+    publish_numbered(camera);
+    REQUIRE(next_sequence(witness) == ++sequence);
+  }
+  pollfd rung{.fd = bell, .events = POLLIN, .revents = 0};
+  CHECK(::poll(&rung, 1, 0) == 1);
+}
+
 TEST_CASE_FIXTURE(with_bad_client, "a subscriber can write to its own page alone") {
-  bad.attach();
+  bad.attach({.delivery = delivery::lossless, .depth = 1, .max_held = 1});
+  bad.page().left = 1;
   const auto reopened = [](const detail::descriptor& file) {
     const std::string path = "/proc/self/fd/" + std::to_string(file.get());
     return detail::descriptor::open("reopen", [&] { return ::open(path.c_str(), O_RDWR); });
