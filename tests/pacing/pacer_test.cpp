@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <list>
+#include <optional>
 #include <random>
 
 using namespace sensing_ipc;
@@ -17,6 +18,7 @@ class simulation {
   struct tally {
     int caught = 0;  // Frames that came while it polled.
     int wakes = 0;
+    int prompt = 0;  // Frames that were seen in half the time that a sleeper takes.
     nanoseconds polled{0};
     nanoseconds elapsed{0};
     nanoseconds worst_delay{0};
@@ -24,7 +26,7 @@ class simulation {
     [[nodiscard]] double cpu_percent() const { return 100.0 * polled / (1.0 * elapsed); }
   };
 
-  explicit simulation(wait_mode mode = wait_mode::adaptive, poll_budget* shared = nullptr)
+  explicit simulation(wait_mode mode = wait_mode::adaptive, cpu_budget* shared = nullptr)
       : pacer_{mode, shared != nullptr ? *shared : budget_} {}
 
   // Frames a `period` apart, each up to `jitter` early or late.
@@ -36,6 +38,7 @@ class simulation {
       const time_point published = beat_ + nanoseconds{offset(random_)};
       sum.caught += wait(obstacle::peer, published, sum) ? 1 : 0;
       if (fence > 0ns) wait(obstacle::fence, published + fence, sum);
+      sum.prompt += now_ - published - fence < wake_time / 2 ? 1 : 0;
       sum.worst_delay = std::max(sum.worst_delay, now_ - published - fence);
       pacer_.observe(sequence_ += step, published, now_);
       pacer_.arrived(now_);
@@ -44,7 +47,8 @@ class simulation {
   }
 
   nanoseconds wake_time = 60us;
-  nanoseconds preemption = 0us;  // Of a poller, just as the frame comes.
+  std::optional<nanoseconds> wake_time_from_nap;  // Of a sleep under 200 µs, if it is quicker.
+  nanoseconds preemption = 0us;                   // Of a poller, just as the frame comes.
   nanoseconds fence = 0us;
   std::uint64_t step = 1;
   bool may_poll = true;
@@ -64,13 +68,14 @@ class simulation {
       ++sum.wakes;
       const time_point rung = in_the_way == obstacle::peer ? until : never;
       REQUIRE(std::min(rung, next.wake_at) != never);
-      now_ = std::max(now_, std::min(rung, next.wake_at)) + wake_time;
+      const nanoseconds slept = std::max(now_, std::min(rung, next.wake_at)) - now_;
+      now_ += slept + (slept < 200us ? wake_time_from_nap.value_or(wake_time) : wake_time);
     }
     if (polling) now_ += preemption;
     return polling;
   }
 
-  poll_budget budget_;
+  cpu_budget budget_{10};
   pacer pacer_;
   std::mt19937 random_{1};
   time_point now_{1h};
@@ -122,6 +127,40 @@ TEST_CASE("no amount of jitter takes it past the budget, and a lot stops the pol
   }
 }
 
+TEST_CASE("a stream that jitters is dozed for, within the budget") {
+  for (const auto& [period, jitter] : {std::pair{at_120_hz, 400us},
+                                       {at_120_hz, 1000us},
+                                       {2 * at_120_hz, 2000us},
+                                       {4 * at_120_hz, 4000us}}) {
+    CAPTURE(jitter.count());
+    simulation receiver;
+    receiver.wake_time_from_nap = 15us;
+    receiver.stream(100, period, jitter);
+    const auto sum = receiver.stream(1000, period, jitter);
+    CHECK(sum.prompt >= 600);
+    CHECK((sum.wakes - 1000) * 15us <= sum.elapsed / 130);
+  }
+}
+
+TEST_CASE("no jitter and no slowness of the event loop takes dozing past its budget") {
+  for (const nanoseconds cost : {15us, 60us}) {
+    for (nanoseconds jitter = 1ms; jitter <= 4ms; jitter += 250us) {
+      CAPTURE(jitter.count());
+      simulation receiver;
+      receiver.wake_time = 200us;
+      receiver.wake_time_from_nap = cost;
+      const auto sum = receiver.stream(1000, at_120_hz, jitter);
+      CHECK((sum.wakes - 1000) * cost <= sum.elapsed / 80);
+    }
+  }
+}
+
+TEST_CASE("it does not go on dozing where a long sleep ends just as quickly") {
+  simulation receiver;
+  receiver.wake_time = 15us;
+  CHECK(receiver.stream(3000, at_120_hz, 1ms).wakes < 3200);
+}
+
 TEST_CASE("it follows a change of rate, a drift, and a frame that the camera skipped") {
   simulation receiver;
   receiver.stream(50, at_120_hz);
@@ -162,7 +201,7 @@ TEST_CASE("it rests while polling does not pay, and comes back when it does") {
 
 TEST_CASE("many streams share one budget") {
   for (const int count : {4, 80}) {
-    poll_budget budget;
+    cpu_budget budget{10};
     std::list<simulation> receivers;
     for (int i = 0; i < count; ++i) receivers.emplace_back(wait_mode::adaptive, &budget);
     simulation::tally all{.elapsed = 1000 * at_120_hz};

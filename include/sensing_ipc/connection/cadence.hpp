@@ -32,6 +32,9 @@ class cadence {
   [[nodiscard]] time_point due() const { return beat_ + period_; }
   [[nodiscard]] nanoseconds period() const { return period_; }
 
+  /// The mean distance of recent predicted frames from their `due()`.
+  [[nodiscard]] nanoseconds spread() const { return spread_; }
+
  private:
   static constexpr std::uint32_t trusted = 8;
 
@@ -42,6 +45,7 @@ class cadence {
       confidence_ = std::min(confidence_ + 1, 2 * trusted);
       beat_ = due() + miss / 4;
       period_ += miss / 32;
+      spread_ += (std::chrono::abs(miss) - spread_) / 8;
     } else {
       // One stray frame does not move the beat; a second in a row does.
       confidence_ -= std::min(confidence_, 3U);
@@ -62,6 +66,7 @@ class cadence {
   time_point last_;
   time_point beat_;  // The one nearest to the last frame.
   nanoseconds period_{0};
+  nanoseconds spread_{0};
   std::array<nanoseconds, 5> intervals_{};
   std::uint32_t confidence_ = 0;
   bool strayed_ = false;

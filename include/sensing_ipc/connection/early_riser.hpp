@@ -1,11 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 
 #include "sensing_ipc/connection/cadence.hpp"
+#include "sensing_ipc/connection/cpu_budget.hpp"
+#include "sensing_ipc/connection/dozer.hpp"
 #include "sensing_ipc/posix/clock.hpp"
 
 namespace sensing_ipc::detail {
@@ -16,34 +17,12 @@ struct plan {
   time_point wake_at = never;
 };
 
-/// Keeps the early rising of any number of streams to a tenth of a core. Safe from any thread.
-class poll_budget {
- public:
-  static poll_budget& of_process() {
-    static poll_budget only;
-    return only;
-  }
-
-  [[nodiscard]] bool allows(time_point now) const { return paid_off_at_.load() < now + credit; }
-
-  void spend(nanoseconds polled, time_point now) {
-    time_point before = paid_off_at_.load();
-    while (!paid_off_at_.compare_exchange_weak(before, std::max(before, now) + (10 * polled))) {
-    }
-  }
-
- private:
-  static constexpr nanoseconds credit{50'000'000};
-
-  std::atomic<time_point> paid_off_at_{time_point{}};
-};
-
-/// Says when to be awake for a steady stream's next frame. Waking a sleeping process takes tens of
-/// microseconds; a timer that does so shortly before the frame takes that off its path. It reads no
-/// clock.
+/// Says when to be awake for a stream's next frame. Waking a sleeping process takes tens of
+/// microseconds; a timer that does so shortly before the frame takes that off its path. It then
+/// polls if the stream is steady, and dozes if it jitters. It reads no clock.
 class early_riser {
  public:
-  explicit early_riser(poll_budget& budget) : budget_{budget} {}
+  explicit early_riser(cpu_budget& budget) : budget_{budget}, dozer_{budget} {}
 
   /// A frame was seen at `now`. Learning from it is left to `next`, where nobody waits for that.
   void observe(std::uint64_t sequence, time_point published, time_point now) {
@@ -53,9 +32,10 @@ class early_riser {
 
   plan next(time_point now) {
     learn();
-    if (!cadence_.steady() || rest_ > 0 || cadence_.period() < shortest_period) return {};
+    waiting_since_ = std::min(waiting_since_, now);
+    if (rest_ > 0 || cadence_.period() < shortest_period) return {};
     const time_point due = cadence_.due();
-    if (now > due + widest_margin()) return {};  // Late, or the stream has stopped.
+    if (!cadence_.steady() || now > due + widest_margin()) return {false, dozer_.next(now)};
     if (up_since_ == never) {
       if (alarm_ == never && !budget_.allows(now)) return {};
       const time_point wake_at = due - std::min(margin_, widest_margin()) - timer_lag_;
@@ -78,7 +58,6 @@ class early_riser {
   static constexpr nanoseconds narrowest_margin{20'000};
   static constexpr nanoseconds longest_margin{500'000};
   static constexpr nanoseconds longest_lag{200'000};
-  static constexpr nanoseconds prompt{20'000};    // Sooner than a sleeper is woken.
   static constexpr nanoseconds stall{1'000'000};  // Another task had our core, or our loop.
 
   // Polling for this long before each frame is 2 % of a core.
@@ -88,16 +67,21 @@ class early_riser {
 
   void learn() {
     if (news_.sequence == 0) return;
-    const bool was_up = up_since_ != never;
+    // The first poll does not count, as the caller warms up after it.
+    const bool was_up = last_poll_ > up_since_;
+    const nanoseconds delay = news_.seen - news_.published;
     if (was_up) budget_.spend(last_poll_ - up_since_, news_.seen);
-    if (alarm_ != never) {
-      tune_alarm(was_up);
-      const bool caught = was_up && news_.seen - last_poll_ < prompt;
-      const bool stalled = news_.seen - news_.published > stall;
-      review(caught, stalled);
+    if (alarm_ != never) tune_alarm(was_up);
+    if (alarm_ != never || dozer_.napping()) {
+      review(delay<sleeper_delay_ - (sleeper_delay_ / 4), delay> stall);
+    }
+    if (up_since_ == never && !dozer_.napping() && waiting_since_ < news_.published) {
+      sleeper_delay_ +=
+          (std::min(delay, (2 * sleeper_delay_) + narrowest_margin) - sleeper_delay_) / 4;
     }
     cadence_.observe(news_.sequence, news_.published, widest_margin());
-    alarm_ = up_since_ = never;
+    dozer_.observe(news_.sequence, news_.published);
+    alarm_ = up_since_ = waiting_since_ = never;
     news_.sequence = 0;
     if (rest_ > 0) --rest_;
   }
@@ -107,27 +91,32 @@ class early_riser {
     margin_ = std::min(margin_, widest_margin());
     margin_ = std::max(was_up ? margin_ - (margin_ / 64) : 2 * margin_, narrowest_margin);
     // A timer that overslept the frame lags by at least this much.
-    if (!was_up) timer_lag_ = std::clamp(news_.published - alarm_, timer_lag_, longest_lag);
+    if (up_since_ == never)
+      timer_lag_ = std::clamp(news_.published - alarm_, timer_lag_, longest_lag);
   }
 
-  // The scheduler makes a poller on a busy core wait its turn, which costs far more than polling
-  // saves. So it rests at the first sign of that, and ever longer if that goes on.
+  // It rests when most frames come no sooner for it, and ever longer if that goes on. The scheduler
+  // makes a poller on a busy core wait its turn, which costs far more than polling saves, so one
+  // stall is enough.
   void review(bool paid, bool stalled) {
-    failures_ = paid ? failures_ - std::min(failures_, 1U) : failures_ + 2;
+    failures_ = paid ? failures_ - std::min(failures_, 1U) : failures_ + 1;
     if (paid && last_rest_ > 0) --last_rest_;
-    if (failures_ < 8 && !stalled) return;
+    if (failures_ < 6 && !stalled) return;
     rest_ = last_rest_ = std::clamp(2 * last_rest_, stalled ? 512U : 32U, 4096U);
     failures_ = 4;
   }
 
-  poll_budget& budget_;
+  cpu_budget& budget_;
   cadence cadence_;
+  dozer dozer_;
   sighting news_;
-  time_point alarm_ = never;     // That was set for the frame to come.
-  time_point up_since_ = never;  // For the frame to come.
+  time_point waiting_since_ = never;  // This and the next two are for the frame to come.
+  time_point alarm_ = never;
+  time_point up_since_ = never;
   time_point last_poll_;
   nanoseconds margin_ = longest_margin;
   nanoseconds timer_lag_{50'000};
+  nanoseconds sleeper_delay_{50'000};  // Of the frames that found us asleep.
   std::uint32_t failures_ = 0;
   std::uint32_t rest_ = 0;  // Frames to sleep through.
   std::uint32_t last_rest_ = 0;

@@ -21,7 +21,7 @@ enum class obstacle : std::uint8_t {
 /// Decides between polling and sleeping. It does no I/O and reads no clock.
 class pacer {
  public:
-  explicit pacer(wait_mode mode, poll_budget& budget = poll_budget::of_process())
+  explicit pacer(wait_mode mode, cpu_budget& budget = cpu_budget::of_process())
       : mode_{mode}, riser_{budget} {}
 
   /// `may_poll` is false for a caller that sleeps in an event loop of its own.
