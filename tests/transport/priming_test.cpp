@@ -84,6 +84,27 @@ TEST_SUITE("priming") {
     CHECK(launches() == 4);
   }
 
+  TEST_CASE_FIXTURE(sandbox,
+                    "by default a subscriber warms the driver after a sleep, with no kernel" *
+                        doctest::skip(test_driver() != "stand_in")) {
+    any_publisher camera{"front", small_image(), tested()};
+    detail::steppable_subscriber<any_memory> viewer{"front"};
+    camera.wait_for_subscribers(1, patience);
+    CHECK(!viewer.step(detail::patience::any).poll);
+    gpu_stream stream;
+    stream.block();
+    any_loan slot = camera.loan(patience);
+    fill(slot.view(stream.get()), 1, stream.get());
+    camera.publish(std::move(slot));
+
+    stand_in::reset();
+    CHECK(viewer.step(detail::patience::any).poll);
+    CHECK(stand_in::calls("cuStreamWriteValue32") == 1);
+    stream.drain();
+    CHECK(next_sequence(viewer) == 1);
+    CHECK(launches() == 0);
+  }
+
   TEST_CASE_FIXTURE(sandbox, "a driver that cannot load the kernel fails the publisher at once" *
                                  doctest::skip(test_driver() != "stand_in")) {
     stand_in::fail_call("cuModuleLoadData", 1, CUDA_ERROR_JIT_COMPILER_NOT_FOUND);

@@ -64,6 +64,9 @@ class link {
     if (ring_.publisher_needs_waking()) bell_.ring();
   }
 
+  /// After a sleep, with a frame about to come.
+  void warm_up() const { memory_->warm_up(ring_.spare_word()); }
+
   /// Asks for the GPU, if the subscriber's options say so.
   void prime() const {
     if (prime_) prime_();

@@ -87,11 +87,15 @@ class publisher_core : public stream_context {
     ring_writer& ring = store_->ring();
     ring.expect_publish();
     const auto facts = stamp(info, loan.segment->extent, options_.clock, lost_);
-    memory().signal(info.finished ? gpu_order{} : order_of(loan), ring.next_fence(),
-                    static_cast<std::uint32_t>(ring.head() + 1));
+    const gpu_order work = info.finished ? gpu_order{} : order_of(loan);
+    fence_word& fence = ring.next_fence();
+    const auto complete = static_cast<std::uint32_t>(ring.head() + 1);
+    if (work.empty()) fence.store(complete, std::memory_order_release);
     const std::uint64_t sequence = ring.publish(loan.slot, facts, [](ring_writer::member& asleep) {
       static_cast<outlet&>(asleep).bell().ring();
     });
+    // Only now, so that subscribers wake while the driver is busy with this.
+    if (!work.empty()) memory().signal(work, fence, complete);
     if (primer_) primer_->published(sequence, time_point{nanoseconds{facts.publish_time}});
     if (copied) copies_.add(*copied);
     loan_ended();
@@ -117,7 +121,9 @@ class publisher_core : public stream_context {
   /// way.
   void order_after(std::uint64_t sequence, cuda_stream stream) {
     const fence_word& fence = store_->board().at(sequence).fence;
+    std::unique_lock lock{mutex_};  // `publish` has then queued the write, which has to come first.
     if (memory().follow(stream, fence, static_cast<std::uint32_t>(sequence))) return;
+    lock.unlock();
     poll_until(never, [&] { return finished(sequence); });
   }
 

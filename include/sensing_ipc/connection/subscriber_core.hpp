@@ -44,13 +44,10 @@ class subscriber_core : public stream_context {
       return silent_at != never && silent_at > clock::now() ? silent_at : never;
     };
     auto tried = waiter_.attempt(caller, [&] { return look_for_frame(caller); }, arm);
-    if (tried.poll && !tried.result && std::exchange(armed_, false)) {
-      if (feed* from = attached()) from->ring().decline_waking();
-      waiter_.wake();  // Any other caller that sleeps has to ask again.
-    }
     if ((tried.result || tried.in_the_way == obstacle::fence) && !std::exchange(primed_, true)) {
       if (feed* from = attached()) from->connection().prime();
     }
+    if (tried.poll && !tried.result && std::exchange(armed_, false)) begin_polling();
     if (tried.result) primed_ = false;
     return tried;
   }
@@ -196,6 +193,14 @@ class subscriber_core : public stream_context {
     const time_point published{nanoseconds{from != nullptr ? from->ring().last_publish_time() : 0}};
     const time_point last = std::max(heard_at_, published);
     return options_.silence_timeout >= never - last ? never : last + options_.silence_timeout;
+  }
+
+  void begin_polling() {
+    waiter_.wake();  // Any other caller that sleeps has to ask again.
+    if (feed* from = attached()) {
+      from->ring().decline_waking();
+      from->connection().warm_up();
+    }
   }
 
   outcome<held_frame> look_for_frame(patience caller) {

@@ -112,6 +112,10 @@ class backend {
   /// Orders `stream`, or this thread if there is none, after what `present` started.
   virtual void await_presented(std::uint32_t /*hold*/, const cuda_stream* /*stream*/) {}
 
+  /// Brings what the application is about to use of the driver back into this core's caches. It
+  /// takes the device from nobody, and may write to `spare` later.
+  virtual void warm_up(fence_word& /*spare*/) noexcept {}
+
   /// What makes the device switch to this process, if there is such a thing. It lasts as long as
   /// the backend.
   virtual std::function<void()> prepare_priming() { return {}; }

@@ -51,6 +51,7 @@ class cuda_backend : public publishing_backend {
     fences_->signal(after, word, value);
   }
 
+  void warm_up(fence_word& spare) noexcept override { fences_->rehearse(spare); }
   void check() override { fences_->check(); }
   bool alive() noexcept override { return fences_->alive(); }
 

@@ -64,6 +64,15 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
                CUDA_SUCCESS;
   }
 
+  /// Queues a write that nobody waits for, and asks after it. That shares much of its way through
+  /// the driver with a launch and a synchronization, but does not switch the GPU to this process.
+  void rehearse(fence_word& spare) noexcept {
+    const context_scope scope{device_};
+    const std::scoped_lock lock{mutex_};
+    write_on(joining_.get(), {{}, &spare, 0});
+    api().stream_query.attempt(joining_.get());
+  }
+
   /// Issues what a graph capture held up. Throws if the context has failed.
   void check() {
     const std::scoped_lock lock{mutex_};

@@ -95,6 +95,8 @@ class reader {
     return page_.holds[hold].load(std::memory_order_acquire) != 0;
   }
 
+  [[nodiscard]] word& spare_word() const { return page_.spare; }
+
   /// Asks the publisher to ring at its next frame. Try `next` again before sleeping.
   void ask_to_be_woken() {
     own_ticket_ = std::max(own_ticket_ + 1, 1U);

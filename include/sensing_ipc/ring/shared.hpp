@@ -98,6 +98,7 @@ struct page {
 
   alignas(128) atomic<std::uint32_t> ticket;  ///< Changes when a receive goes to sleep.
   atomic<std::uint32_t> left;                 ///< Set when it will claim no more.
+  atomic<std::uint32_t> spare;                ///< Means nothing.
   alignas(128) atomic<std::uint64_t> cursor;  ///< The last sequence received or dropped.
   atomic<std::uint64_t> received;
   /// A slot's number plus one. Writing 0 is the release fence.
