@@ -121,7 +121,7 @@ void add_host_paced(table& out) {
   out.input("64 B, 120 Hz", {.pace = pace::regular, .hz = 120});
   out.add(field{library(), library({.call = call::receive}),
                 library({.wait = si::wait_mode::sleep}), library({.wait = si::wait_mode::poll})} +
-          peers(sleeping) + field{bare_slots(sleeping), bare_slots(polling)});
+          peers(sleeping) + field{bare_slots(sleeping), bare_slots(polling), synchronized_pair()});
   out.input("64 B, 30 Hz", {.pace = pace::regular, .hz = 30});
   out.add(pair);
   out.input("1080p NV12, 60 Hz", {.bytes = nv12_1080p, .pace = pace::regular, .hz = 60});
@@ -222,7 +222,7 @@ void add_gpu_scaling(table& out) {
     workload load{cuda, rgba_1080p, content::whole, pace::regular, 80};
     load.queued = queued;
     out.input(fmt::format("1080p RGBA, 80 Hz, {} ms of work queued", queued.count()), load);
-    out.add({library(), polled_library(), copy_synchronize_send(polling)});
+    out.add({library(), polled_library(), copy_synchronize_send(polling), bare_fences()});
   }
 
   out.begin("gpu-fan-out", 0.5);

@@ -94,4 +94,18 @@ class subscriber : public detail::endpoint<detail::subscriber_core, detail::came
   }
 };
 
+namespace detail {
+
+/// For a caller that does the waiting itself, and polls when it is told to.
+template <memory_space Memory>
+struct steppable_subscriber : subscriber<Memory> {
+  using subscriber<Memory>::subscriber;
+
+  outcome<frame<Memory>> step(patience caller) {
+    return this->guarded(
+        [&] { return this->core().try_take(caller).template as<frame<Memory>>(); });
+  }
+};
+
+}  // namespace detail
 }  // namespace sensing_ipc

@@ -49,7 +49,7 @@ class synchronizer {
     const auto own = std::make_shared<detail::descriptor>(detail::descriptor::open(
         "wait for a set of frames", [&] { return ::fcntl(fd(), F_DUPFD_CLOEXEC, 0); }));
     return detail::async_attempt<frame_set>(
-        executor, [from = core()] { return from->attempt(); },
+        executor, [from = core()] { return from->attempt(detail::patience::any); },
         detail::sleep_on{std::make_shared<detail::readiness>(executor, own->get(), own)},
         std::forward<Token>(token));
   }
@@ -67,11 +67,13 @@ class synchronizer {
 
   /// As `receive`, but returns nothing when the time is up.
   std::optional<frame_set> try_receive_for(std::chrono::nanoseconds timeout) {
-    return detail::block_on(fd(), timeout, [&] { return core()->attempt(); });
+    return detail::block_on(fd(), timeout, [&] { return core()->attempt(detail::patience::any); });
   }
 
   /// Returns nothing where `async_receive` would wait.
-  std::optional<frame_set> try_receive() { return core()->attempt().result; }
+  std::optional<frame_set> try_receive() {
+    return core()->attempt(detail::patience::sleeping).result;
+  }
 
   /// When `try_receive` has returned nothing, this becomes readable once it is worth another.
   [[nodiscard]] int fd() const { return core()->fd(); }

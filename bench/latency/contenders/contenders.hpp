@@ -27,6 +27,9 @@ struct library_settings {
 /// This library.
 contender library(const library_settings& settings = {});
 
+/// Two streams of host frames, received in pairs.
+contender synchronized_pair();
+
 /// The least that host memory needs: a ring of slots, and the frame's
 /// number sent over a socket to epoll, or stored in a cache line that is polled.
 contender bare_slots(waiting how);

@@ -32,19 +32,17 @@ void close_source(Source& source) {
   warn_of_gpu_writes();
 }
 
-// For an event loop that we cannot be part of: it polls when the library would, a little at a time.
-struct steppable_subscriber : subscriber<any_memory> {
-  using subscriber::subscriber;
+using steppable_subscriber = detail::steppable_subscriber<any_memory>;
 
-  detail::outcome<frame_type> step() {
-    const detail::time_point enough = detail::clock::now() + std::chrono::microseconds{50};
-    const auto attempt = [&] { return core().try_take(detail::patience::any).as<frame_type>(); };
-    for (;;) {
-      auto tried = guarded([&] { return detail::attempt_briefly(attempt); });
-      if (tried.result || !tried.poll || detail::clock::now() >= enough) return tried;
-    }
+// For an event loop that we cannot be part of: it polls when the library would, a little at a time.
+auto step_briefly(steppable_subscriber& source) {
+  const detail::time_point enough = detail::clock::now() + std::chrono::microseconds{50};
+  const auto attempt = [&] { return source.step(detail::patience::any); };
+  for (;;) {
+    auto tried = detail::attempt_briefly(attempt);
+    if (tried.result || !tried.poll || detail::clock::now() >= enough) return tried;
   }
-};
+}
 
 class python_subscriber {
  public:
@@ -92,7 +90,7 @@ class python_subscriber {
   /// A frame, or whether to try again at once.
   nb::object step(nb::handle stream) {
     const stream_choice chosen = to_stream(stream, stream_);
-    auto tried = without_waiting(may_copy_, [&] { return source_->step(); });
+    auto tried = without_waiting(may_copy_, [&] { return step_briefly(*source_); });
     if (!tried.result) return nb::bool_{tried.poll};
     return nb::cast(maker_.make(std::move(*tried.result), chosen));
   }

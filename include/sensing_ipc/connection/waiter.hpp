@@ -13,6 +13,7 @@ namespace sensing_ipc::detail {
 /// What a caller will do if it gets no result.
 enum class patience : std::uint8_t {
   none,      ///< Something else.
+  later,     ///< Look elsewhere, and then ask again with more.
   sleeping,  ///< Sleep on the descriptor.
   any,       ///< Poll or sleep, as told.
 };
@@ -49,7 +50,7 @@ class waiter {
   template <class Look, class Arm>
   auto attempt(patience caller, Look look, Arm arm) {
     auto first = look();
-    if (first.result || caller == patience::none) return first;
+    if (first.result || caller <= patience::later) return first;
     first.poll = next(first.in_the_way, caller).poll;
     if (first.poll) return first;
 

@@ -51,15 +51,20 @@ class synchronizer_core {
     return lanes_.front().current()->get_executor();
   }
 
-  outcome<frame_set> attempt() {
+  outcome<frame_set> attempt(patience caller) {
     std::vector<source> retired;  // Closing one waits for its event handler, which may call us.
     const std::scoped_lock lock{mutex_};
-    news_.clear();
     try {
-      outcome<frame_set> found = look(retired);
+      // A set that is there waits for none of the system calls that going to sleep takes.
+      outcome<frame_set> found = look(caller, patience::later, retired);
+      if (!found.result && !frame_due()) {
+        news_.clear();
+        found = look(caller, caller, retired);
+      }
       // The last set may be followed by the end, of which no stream will tell again.
       const auto ended = [](const lane<Memory>& each) { return each.ending().has_value(); };
       if (found.poll || (found.result && std::ranges::any_of(lanes_, ended))) news_.wake();
+      found.poll = found.poll || frame_due();
       return found;
     } catch (const error& cause) {
       news_.wake();  // For the other callers.
@@ -109,8 +114,9 @@ class synchronizer_core {
                                     .memory = options.memory,
                                     .gpu = options.gpu,
                                     .on_event = options.on_event};
-    source made = executor_ ? std::make_shared<subscriber<Memory>>(*executor_, stream, wanted)
-                            : std::make_shared<subscriber<Memory>>(stream, wanted);
+    using reader = typename source::element_type;
+    source made = executor_ ? std::make_shared<reader>(*executor_, stream, wanted)
+                            : std::make_shared<reader>(stream, wanted);
     news_.add(made->fd());
     return made;
   }
@@ -123,11 +129,13 @@ class synchronizer_core {
                         max_held_)};
   }
 
-  outcome<frame_set> look(std::vector<source>& retired) {
+  [[nodiscard]] bool frame_due() const { return std::ranges::any_of(lanes_, &lane<Memory>::due); }
+
+  outcome<frame_set> look(patience caller, patience otherwise, std::vector<source>& retired) {
     if (closed_) throw error{errc::closed, "the synchronizer is closed"};
     outcome<frame_set> found;
     for (std::size_t i = 0; i < lanes_.size(); ++i) {
-      found.poll = lanes_[i].drain(retired) || found.poll;
+      found.poll = lanes_[i].drain(caller, otherwise, retired) || found.poll;
       picks_[i] = lanes_[i].size();
     }
     require_one_clock();

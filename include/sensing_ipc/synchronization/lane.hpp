@@ -22,7 +22,7 @@ namespace sensing_ipc::detail {
 template <memory_space Memory>
 class lane {
  public:
-  using source = std::shared_ptr<subscriber<Memory>>;
+  using source = std::shared_ptr<steppable_subscriber<Memory>>;
 
   /// Makes a subscriber with that depth, and has the synchronizer wait on it.
   using opener = std::function<source(std::uint32_t depth)>;
@@ -33,14 +33,15 @@ class lane {
   explicit lane(opener open) : open_{std::move(open)}, source_{open_(depth_)} {}
 
   /// Takes what has come, and returns whether there may be more. A subscriber that has been
-  /// replaced goes to `retired`, to be destroyed outside the lock.
-  bool drain(std::vector<source>& retired) {
+  /// replaced goes to `retired`, to be destroyed outside the lock. `caller` applies while a frame
+  /// is `due`, and `otherwise` at other times.
+  bool drain(patience caller, patience otherwise, std::vector<source>& retired) {
     // Asked first, so that the deeper queue has every frame that the old one has not given.
     const stream_state successor = deeper_ ? deeper_->state() : stream_state::absent;
     const bool ready = deeper_ && deeper_->statistics().connections > 0;
     for (std::uint32_t taken = 0; !ending_; ++taken) {
       if (taken > depth_) return true;
-      if (!take_one()) break;
+      if (!take_one(due_ ? caller : otherwise)) break;
     }
     if (!deeper_) return false;
     if (ready) {
@@ -94,6 +95,9 @@ class lane {
   [[nodiscard]] std::chrono::nanoseconds newest() const { return frames_.back().capture_time(); }
   [[nodiscard]] capture_clock clock() const { return frames_.back().clock(); }
 
+  /// After `drain`: whether a frame is so close that it has to be polled for.
+  [[nodiscard]] bool due() const { return due_; }
+
   /// Whether a frame has come since the last `take_news`.
   [[nodiscard]] bool has_news() const { return news_; }
   bool take_news() { return std::exchange(news_, false); }
@@ -108,10 +112,13 @@ class lane {
   [[nodiscard]] std::uint64_t dropped() const { return missed_ + source_->statistics().dropped; }
 
  private:
-  bool take_one() {
+  bool take_one(patience caller) {
     std::optional<frame<Memory>> next;
+    due_ = false;
     try {
-      next = source_->try_receive();
+      outcome<frame<Memory>> tried = source_->step(caller);
+      next = std::move(tried.result);
+      due_ = tried.poll && !next;
     } catch (const error& cause) {
       if (cause.code() != errc::end_of_stream && cause.code() != errc::publisher_lost) throw;
       ending_ = cause;
@@ -142,6 +149,7 @@ class lane {
   std::uint64_t unmatched_ = 0;
   std::uint64_t missed_ = 0;
   bool news_ = false;
+  bool due_ = false;
 };
 
 }  // namespace sensing_ipc::detail
