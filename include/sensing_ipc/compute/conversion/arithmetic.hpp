@@ -106,12 +106,15 @@ struct color_gains {
 
 static_assert(sizeof(color_gains) == 16);
 
-/// BT.601 luma, 0.299 R + 0.587 G + 0.114 B.
+/// BT.601 luma, 0.299 R + 0.587 G + 0.114 B, in the upper 8 of 16 bits.
+SENSING_IPC_HOST_DEVICE inline unsigned_narrow luma_sum(pixel value) {
+  return static_cast<unsigned_narrow>(((value.red_green & 255U) * 77U) +
+                                      ((value.red_green >> 8U) * 150U) +
+                                      ((value.blue_alpha & 255U) * 29U) + 128U);
+}
+
 SENSING_IPC_HOST_DEVICE inline std::uint8_t luma_of(pixel value) {
-  const auto sum = static_cast<unsigned_narrow>(((value.red_green & 255U) * 77U) +
-                                                ((value.red_green >> 8U) * 150U) +
-                                                ((value.blue_alpha & 255U) * 29U) + 128U);
-  return static_cast<std::uint8_t>(sum >> 8U);
+  return static_cast<std::uint8_t>(luma_sum(value) >> 8U);
 }
 
 /// The colours around one site of a Bayer mosaic.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sensing_ipc/compute/conversion/plan.hpp"
+#include "sensing_ipc/compute/conversion/row_decoding.hpp"
 #include "sensing_ipc/compute/conversion/row_loops.hpp"
 #include "sensing_ipc/compute/conversion/row_resizer.hpp"
 #include "sensing_ipc/compute/vectorised.hpp"
@@ -127,7 +128,7 @@ inline void convert_on_cpu(const conversion_plan& plan) {
         plan.source.first.row(plan.crop.y), plan.destination.first.row(picture.y),
         std::size_t{picture.width} * picture.height);
   }
-  row_writer writer{plan.destination, decoded_order(plan.source)};
+  row_writer writer{plan.destination, decoded_order(plan)};
   std::vector<std::uint8_t> buffer = row_buffer(picture.width);
   std::optional<row_resizer> resizer;
   if (plan.resizes()) resizer.emplace(plan);

@@ -5,11 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <type_traits>
-#include <vector>
 
 #include "sensing_ipc/compute/conversion/arithmetic.hpp"
-#include "sensing_ipc/compute/conversion/plan.hpp"
 #include "sensing_ipc/compute/conversion/source_rows.hpp"
 #include "sensing_ipc/compute/vectorised.hpp"
 
@@ -71,15 +68,11 @@ class reorderer {
       if (in != out) std::memcpy(out, in, count * to_.channels);
       return;
     }
-    if (from_ == gray_order && to_.channels == 3) {
-      return for_each_lane(static_cast<std::ptrdiff_t>(count), [=](std::ptrdiff_t x) {
-        out[3 * x] = out[(3 * x) + 1] = out[(3 * x) + 2] = in[x];
-      });
-    }
-    std::size_t x = 0;
+    std::size_t x = from_ == gray_order && to_.channels == 3 ? triple(in, out, count) : 0;
 #if defined(__x86_64__) && !defined(__clang__)
     if (widest_instructions() == instruction_set::avx512)
-      x = copy_vectors<wide_vector>(in, out, count);
+      x +=
+          copy_vectors<wide_vector>(in + (x * from_.channels), out + (x * to_.channels), count - x);
 #endif
     x += copy_vectors<byte_vector>(in + (x * from_.channels), out + (x * to_.channels), count - x);
     for (; x < count; ++x) {
@@ -92,6 +85,23 @@ class reorderer {
  private:
   [[nodiscard]] std::size_t pixels_in(std::size_t vector_bytes) const {
     return vector_bytes / std::max(from_.channels, to_.channels);
+  }
+
+  // One vector of gray levels fills three. Returns the pixels done.
+  static std::size_t triple(const std::uint8_t* in, std::uint8_t* out, std::size_t count) {
+    vectorised([in, out, steps = count / 16] {
+      for (std::size_t i = 0; i < steps; ++i) {
+        const byte_vector levels = load_vector(in + (16 * i));
+        std::uint8_t* to = out + (48 * i);
+        store_vector(to,
+                     shuffle(levels, byte_vector{0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5}));
+        store_vector(to + 16, shuffle(levels, byte_vector{5, 5, 6, 6, 6, 7, 7, 7, 8, 8, 8, 9, 9, 9,
+                                                          10, 10}));
+        store_vector(to + 32, shuffle(levels, byte_vector{10, 11, 11, 11, 12, 12, 12, 13, 13, 13,
+                                                          14, 14, 14, 15, 15, 15}));
+      }
+    });
+    return count / 16 * 16;
   }
 
   // Each step moves whole vectors, and so stops short of the end of both rows. Returns the pixels
@@ -136,6 +146,15 @@ inline std::uint32_t load_word(const std::uint8_t* bytes) {
   return word;
 }
 
+/// Two neighbouring samples. Bytes are read as one word, which spares a loop its shuffles.
+template <class Sample>
+std::array<std::uint16_t, 2> load_pair(const Sample* samples) {
+  if constexpr (sizeof(Sample) == 2) return {samples[0], samples[1]};
+  std::uint16_t both = 0;
+  std::memcpy(&both, samples, 2);
+  return {static_cast<std::uint16_t>(both & 255U), static_cast<std::uint16_t>(both >> 8U)};
+}
+
 // Moving a pixel in halves keeps the loop around it in 16-bit lanes.
 
 inline pixel load_pixel(const std::uint8_t* rgba, std::ptrdiff_t x) {
@@ -149,85 +168,6 @@ inline pixel load_pixel(const std::uint8_t* rgba, std::ptrdiff_t x) {
 inline void store_pixel(std::uint8_t* rgba, std::ptrdiff_t x, pixel value) {
   std::memcpy(rgba + (4 * x), &value.red_green, 2);
   std::memcpy(rgba + (4 * x) + 2, &value.blue_alpha, 2);
-}
-
-// `decode` gives `count` pixels from column `first`, in `decoded_order`, written to `out` unless
-// the source has them already.
-
-inline byte_order decoded_order(const source_image& source) {
-  if (source.kind == source_kind::interleaved) return source.order;
-  return source.kind < source_kind::nv12 ? gray_order : rgba_order;
-}
-
-inline const std::uint8_t* decode(const interleaved_row& row, std::ptrdiff_t first,
-                                  std::ptrdiff_t /*count*/, std::uint8_t* /*out*/) {
-  return row.bytes + (first * row.order.channels);
-}
-
-template <class Sample, int Step, int Offset>
-const std::uint8_t* decode(const luma_row<Sample, Step, Offset>& row, std::ptrdiff_t first,
-                           std::ptrdiff_t count, std::uint8_t* out) {
-  for_each_lane(count, [=](std::ptrdiff_t i) { out[i] = row.level(first + i); });
-  return out;
-}
-
-/// Fills in what lies before and after `pairs` pairs that begin `lead` pixels into `out`.
-template <class Row>
-const std::uint8_t* decode_ends(const Row& row, std::ptrdiff_t first, std::ptrdiff_t count,
-                                std::ptrdiff_t lead, std::ptrdiff_t pairs, std::uint8_t* out) {
-  for (std::ptrdiff_t i = 0; i < count; ++i) {
-    if (i == lead) i += 2 * pairs;
-    if (i < count) store_pixel(out, i, row.at(first + i));
-  }
-  return out;
-}
-
-template <source_kind Kind>
-const std::uint8_t* decode(const yuv_row<Kind>& row, std::ptrdiff_t first, std::ptrdiff_t count,
-                           std::uint8_t* out) {
-  const std::ptrdiff_t lead = first % 2;
-  const std::ptrdiff_t pairs = (count - lead) / 2;
-  for_each_lane(pairs, [row, start = (first + 1) / 2, out = out + (4 * lead)](std::ptrdiff_t i) {
-    const pixel even = row.in_pair(start + i, 0);
-    const pixel odd = row.in_pair(start + i, 1);
-    store_pixel(out, 2 * i, even);
-    store_pixel(out, (2 * i) + 1, odd);
-  });
-  return decode_ends(row, first, count, lead, pairs, out);
-}
-
-template <class Sample>
-const std::uint8_t* decode(const bayer_row<Sample>& row, std::ptrdiff_t first, std::ptrdiff_t count,
-                           std::uint8_t* out) {
-  // Pairs start on green, and have a neighbour on each side.
-  const std::ptrdiff_t lead = first % 2 == row.first_green ? 2 : 1;
-  const std::ptrdiff_t pairs = std::max<std::ptrdiff_t>(count - lead - 1, 0) / 2;
-  const auto loop = [&]<bool HasRed>(std::bool_constant<HasRed>) {
-    for_each_lane(pairs, [row, start = first + lead, out = out + (4 * lead)](std::ptrdiff_t i) {
-      const std::ptrdiff_t x = start + (2 * i);
-      const pixel green = row.between(x - 1, x, x + 1, true, HasRed);
-      const pixel next = row.between(x, x + 1, x + 2, false, HasRed);
-      store_pixel(out, 2 * i, green);
-      store_pixel(out, (2 * i) + 1, next);
-    });
-  };
-  row.has_red ? loop(std::true_type{}) : loop(std::false_type{});
-  return decode_ends(row, first, count, lead, pairs, out);
-}
-
-/// Room for a row in any byte order.
-inline std::vector<std::uint8_t> row_buffer(std::uint32_t pixels) {
-  return std::vector<std::uint8_t>(4 * std::size_t{pixels});
-}
-
-/// Row `y` of the crop in `decoded_order`, at `out` or in the source itself.
-inline const std::uint8_t* decode_row(const conversion_plan& plan, std::uint32_t y,
-                                      std::uint8_t* out) {
-  const std::uint8_t* row = nullptr;
-  with_row_type(plan.source.kind, [&]<class Row>(std::type_identity<Row>) {
-    row = decode(Row{plan.source, plan.crop.y + y}, plan.crop.x, plan.crop.width, out);
-  });
-  return row;
 }
 
 }  // namespace sensing_ipc::detail

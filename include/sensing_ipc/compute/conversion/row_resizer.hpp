@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sensing_ipc/compute/conversion/plan.hpp"
+#include "sensing_ipc/compute/conversion/row_decoding.hpp"
 #include "sensing_ipc/compute/conversion/row_loops.hpp"
 #include "sensing_ipc/compute/vectorised.hpp"
 
@@ -79,7 +80,7 @@ class row_resizer {
  public:
   explicit row_resizer(const conversion_plan& plan)
       : plan_{plan},
-        channels_{decoded_order(plan.source).channels},
+        channels_{decoded_order(plan).channels},
         taps_{plan.columns, plan.picture.width, channels_},
         decoded_{{{row_buffer(plan.crop.width)}, {row_buffer(plan.crop.width)}}},
         blended_{row_buffer(std::max(plan.crop.width, 2 * plan.picture.width))} {}
@@ -89,18 +90,18 @@ class row_resizer {
     const auto count = std::ssize(taps_.weights());
     if (channels_ == 1 && plan_.crop.width == 2 * plan_.picture.width &&
         plan_.crop.height == 2 * plan_.picture.height) {  // A pyramid's step needs no gathering.
-      return for_each_lane(count, [out, upper = source_row(2 * y),
-                                   lower = source_row((2 * y) + 1)](std::ptrdiff_t i) {
-        out[i] = blend<blend_pass::columns>(halfway(upper[2 * i], lower[2 * i]),
-                                            halfway(upper[(2 * i) + 1], lower[(2 * i) + 1]),
-                                            tap::whole / 2);
+      const tap down = plan_.rows.at(y);
+      const std::uint8_t* pairs =
+          blend_rows(source_row(2 * y), source_row((2 * y) + 1), down, plan_.crop.width);
+      return for_each_lane(count, [=](std::ptrdiff_t i) {
+        const auto [left, right] = load_pair(pairs + (2 * i));
+        out[i] = static_cast<std::uint8_t>(static_cast<std::uint16_t>(left + right) >> 1U);
       });
     }
     const std::uint8_t* pairs = pairs_between_rows(plan_.rows.at(y));
     for_each_lane(count, [=, weights = taps_.weights().data()](std::ptrdiff_t i) {
-      std::uint16_t pair = 0;
-      std::memcpy(&pair, pairs + (2 * i), 2);
-      out[i] = blend<blend_pass::columns>(pair & 255U, pair >> 8U, weights[i]);
+      const auto [left, right] = load_pair(pairs + (2 * i));
+      out[i] = blend<blend_pass::columns>(left, right, weights[i]);
     });
   }
 

@@ -154,7 +154,12 @@ struct bayer_row {
   [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel between(std::ptrdiff_t left, std::ptrdiff_t x,
                                                       std::ptrdiff_t right, bool green_site,
                                                       bool red_row) const {
-    const auto [own, green, other] = demosaic(above, row, below, left, x, right, green_site);
+    return colour(demosaic(above, row, below, left, x, right, green_site), red_row);
+  }
+
+  template <class Value>
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel colour(demosaiced<Value> site, bool red_row) const {
+    const auto [own, green, other] = site;
     return red_row ? make_pixel(level(own), level(green), level(other))
                    : make_pixel(level(other), level(green), level(own));
   }
@@ -165,7 +170,7 @@ struct bayer_row {
   }
 
  private:
-  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned level(Sample sample) const {
+  [[nodiscard]] SENSING_IPC_HOST_DEVICE unsigned level(std::uint16_t sample) const {
     return sizeof(Sample) == 1 ? sample : gains.gray(sample);
   }
 };
