@@ -61,9 +61,7 @@ class feed {
       switch (ring().next(claim, ended_)) {
         case ring_reader::status::claimed: break;
         case ring_reader::status::empty: return {};
-        case ring_reader::status::unfinished:
-          link_->memory().check();
-          return {.in_the_way = obstacle::fence};
+        case ring_reader::status::unfinished: link_->memory().check(); return obstacle::fence;
         case ring_reader::status::at_limit:
           throw error{errc::hold_limit, fmt::format("max_held = {} frames are held already. Drop "
                                                     "one first, or raise max_held",

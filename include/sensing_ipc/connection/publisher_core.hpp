@@ -323,7 +323,7 @@ class publisher_core : public stream_context {
     }
     if (blocked == ring_writer::obstacle::fence) {
       memory().check();
-      return {.in_the_way = obstacle::fence};
+      return obstacle::fence;
     }
     if (blocked != ring_writer::obstacle::none) return {};
     if (caller != patience::none && waiter_.pace().learns()) waiter_.pace().arrived(clock::now());

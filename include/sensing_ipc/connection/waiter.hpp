@@ -21,15 +21,20 @@ enum class patience : std::uint8_t {
 /// The outcome of one look or one attempt.
 template <class Result>
 struct outcome {
+  // Not an aggregate, of which g++ would zero all the bytes at every poll.
+  outcome(obstacle blocked = obstacle::peer) : in_the_way{blocked} {}
+  outcome(std::optional<Result>&& found) : result{std::move(found)} {}
+
   /// The same, with the result wrapped in a handle.
   template <class Handle, class... Context>
   outcome<Handle> as(const Context&... context) && {
-    outcome<Handle> wrapped{std::nullopt, in_the_way, poll};
+    outcome<Handle> wrapped{in_the_way};
+    wrapped.poll = poll;
     if (result) wrapped.result.emplace(context..., std::move(*result));
     return wrapped;
   }
 
-  std::optional<Result> result{};
+  std::optional<Result> result;
   obstacle in_the_way = obstacle::peer;
   bool poll = false;  ///< Try again at once. If false, wait until the descriptor is readable.
 };
