@@ -86,6 +86,10 @@ class synchronizer {
 
   [[nodiscard]] synchronizer_statistics statistics() const { return core()->statistics(); }
 
+ protected:
+  /// For a caller that does the waiting itself, and polls when it is told to.
+  detail::outcome<frame_set> step(detail::patience caller) { return core()->attempt(caller); }
+
  private:
   using core_type = detail::synchronizer_core<Memory>;
   using core_pointer = std::shared_ptr<core_type>;

@@ -1,4 +1,6 @@
+#include <atomic>
 #include <random>
+#include <thread>
 
 #include "support/frames.hpp"
 
@@ -169,6 +171,34 @@ TEST_CASE_FIXTURE(stereo, "whoever sleeps while another takes the last set wakes
   REQUIRE(pairs.try_receive());
   pollfd entry{.fd = pairs.fd(), .events = POLLIN, .revents = 0};
   CHECK(::poll(&entry, 1, 0) == 1);
+}
+
+// The beat is the input here, so this sleeps.
+TEST_CASE_FIXTURE(stereo,
+                  "a caller that rises early and leaves keeps no set from one that sleeps") {
+  synchronizer<any_memory> pairs{{"left", "right"}, 1ms};
+  attach();
+  constexpr int total = 80;
+  std::atomic<int> sets{0};
+  const std::jthread sleeper{[&] {
+    while (sets < total) {
+      if (pairs.try_receive()) {
+        ++sets;
+      } else {
+        detail::await_readable(pairs.fd(), detail::deadline_after(patience));
+      }
+    }
+  }};
+  auto due = detail::clock::now();
+  for (int tick = 1; tick <= total; ++tick) {
+    due += 4ms;
+    // Once the beat is known, this gives up while it polls.
+    CHECK(!pairs.try_receive_for(due - detail::clock::now()));
+    shoot(*left, tick * period);
+    shoot(*right, tick * period);
+    const auto give_up = detail::deadline_after(patience / 2);
+    CHECK(detail::poll_until(give_up, [&] { return sets == tick; }));
+  }
 }
 
 TEST_CASE_FIXTURE(stereo, "an asynchronous receive gets the last set, and then the end") {

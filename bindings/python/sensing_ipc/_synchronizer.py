@@ -57,7 +57,7 @@ class Synchronizer(_core.Synchronizer):
         self, timeout: float | None = None, *, stream: Stream | None = None
     ) -> tuple[Frame, ...]:
         """`receive` for asyncio. If it is cancelled, it has taken no set."""
-        frames = await _waiting.until(self, lambda: self.latest(stream=stream) or False, timeout)
+        frames = await _waiting.until(self, lambda: self._step(stream), timeout)
         return frames or self.receive(0, stream=stream)
 
     def __iter__(self) -> Synchronizer:

@@ -34,8 +34,13 @@ void close_source(Source& source) {
 
 using steppable_subscriber = detail::steppable_subscriber<any_memory>;
 
+struct steppable_synchronizer : synchronizer<any_memory> {
+  using synchronizer::step;
+  using synchronizer::synchronizer;
+};
+
 // For an event loop that we cannot be part of: it polls when the library would, a little at a time.
-auto step_briefly(steppable_subscriber& source) {
+auto step_briefly(auto& source) {
   const detail::time_point enough = detail::clock::now() + std::chrono::microseconds{50};
   const auto attempt = [&] { return source.step(detail::patience::any); };
   for (;;) {
@@ -113,7 +118,7 @@ class python_synchronizer {
       : stream_{to_stream(stream)},
         makers_(names.size(), frame_maker{nb::none()}),
         may_copy_{to_memory(memory).has_value()},
-        source_{make_without_gil<synchronizer<any_memory>>(
+        source_{make_without_gil<steppable_synchronizer>(
             names, std::chrono::nanoseconds{tolerance},
             synchronizer_options{.max_held = to_size(max_held),
                                  .reconnect = reconnect,
@@ -133,6 +138,14 @@ class python_synchronizer {
     return make(std::move(*taken), chosen);
   }
 
+  /// A set, or whether to try again at once.
+  nb::object step(nb::handle stream) {
+    const stream_choice chosen = to_stream(stream, stream_);
+    auto tried = without_waiting(may_copy_, [&] { return step_briefly(*source_); });
+    if (!tried.result) return nb::bool_{tried.poll};
+    return make(std::move(*tried.result), chosen);
+  }
+
   void close() { close_source(*source_); }
   [[nodiscard]] int fileno() const { return source_->fd(); }
   [[nodiscard]] nb::object statistics() const { return to_python(source_->statistics()); }
@@ -149,7 +162,7 @@ class python_synchronizer {
   stream_choice stream_;
   std::vector<frame_maker> makers_;
   bool may_copy_;
-  std::shared_ptr<synchronizer<any_memory>> source_;
+  std::shared_ptr<steppable_synchronizer> source_;
 };
 
 }  // namespace
@@ -186,6 +199,7 @@ void bind_subscriber(nb::module_& module) {
            "stream"_a = nb::none(), "Wait for the newest complete set of frames.")
       .def("latest", &python_synchronizer::latest, nb::kw_only(), "stream"_a = nb::none(),
            "The newest complete set, or None if there is none. Never blocks.")
+      .def("_step", &python_synchronizer::step, "stream"_a.none())
       .def("close", &python_synchronizer::close)
       .def("fileno", &python_synchronizer::fileno)
       .def("statistics", &python_synchronizer::statistics);
