@@ -34,7 +34,7 @@ enum class capture_clock : std::uint8_t {
 
 /// How a blocking or asynchronous call passes the time.
 enum class wait_mode : std::uint8_t {
-  adaptive,  ///< Sleep, but poll briefly when a frame is due, for as long as that pays.
+  adaptive,  ///< Sleep, but wake ahead of a frame that is due, for as long as that pays.
   sleep,     ///< Never poll.
   poll,      ///< Never sleep: the lowest latency, for a whole core.
 };
@@ -104,7 +104,8 @@ struct subscriber_options {
   int gpu = 0;  ///< Where host frames are uploaded. CUDA frames stay on the publisher's GPU.
   wait_mode wait = wait_mode::adaptive;
   /// Priming, for a subscriber that runs kernels: an empty one is launched when a CUDA frame is
-  /// announced, so that this process is next in line for the GPU. It takes GPU time from others.
+  /// announced, so that this process is next in line for the GPU. It takes GPU time from others,
+  /// and attaching then waits for the kernels that this process has running.
   bool prime = false;
   std::chrono::nanoseconds silence_timeout = std::chrono::seconds{1};
   option<std::string> name{};  ///< For the publisher's statistics; the program's name if empty.

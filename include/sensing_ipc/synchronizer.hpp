@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <chrono>
@@ -45,13 +44,9 @@ class synchronizer {
   template <class Token = asio::use_awaitable_t<>>
   auto async_receive(Token&& token = {}) {
     const asio::any_io_executor executor = core()->executor();
-    // A descriptor of its own, as the reactor takes each only once.
-    const auto own = std::make_shared<detail::descriptor>(detail::descriptor::open(
-        "wait for a set of frames", [&] { return ::fcntl(fd(), F_DUPFD_CLOEXEC, 0); }));
     return detail::async_attempt<frame_set>(
         executor, [from = core()] { return from->attempt(detail::patience::any); },
-        detail::sleep_on{std::make_shared<detail::readiness>(executor, own->get(), own)},
-        std::forward<Token>(token));
+        detail::sleep_on{core()->registration(executor)}, std::forward<Token>(token));
   }
 
   /// The same, blocking. Throws `timed_out`, or `closed` as soon as `close()` is called.

@@ -46,6 +46,16 @@ class simulation {
     return sum;
   }
 
+  // A frame's fence is waited for until a later frame has overtaken it.
+  void overtake() {
+    tally ignored;
+    beat_ += 50ms;
+    wait(obstacle::peer, beat_ - 40ms, ignored);
+    wait(obstacle::fence, beat_, ignored);
+    pacer_.observe(sequence_ += 2, beat_, now_);
+    pacer_.arrived(now_);
+  }
+
   nanoseconds wake_time = 60us;
   std::optional<nanoseconds> wake_time_from_nap;  // Of a sleep under 200 µs, if it is quicker.
   nanoseconds preemption = 0us;                   // Of a poller, just as the frame comes.
@@ -174,6 +184,13 @@ TEST_CASE("it follows a change of rate, a drift, and a frame that the camera ski
   receiver.stream(1, 4 * at_120_hz);
   receiver.stream(3, 2 * at_120_hz);
   CHECK(receiver.stream(50, 2 * at_120_hz).caught >= 48);
+}
+
+TEST_CASE("a frame that overtakes a stalled one does not end the early rising") {
+  simulation receiver;
+  receiver.overtake();
+  receiver.stream(50, at_120_hz);
+  CHECK(receiver.stream(100, at_120_hz).caught == 100);
 }
 
 TEST_CASE("a stream that stops costs one look") {

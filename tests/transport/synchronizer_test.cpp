@@ -201,6 +201,21 @@ TEST_CASE_FIXTURE(stereo,
   }
 }
 
+TEST_CASE_FIXTURE(stereo, "any number of asynchronous receives may be pending") {
+  asio::io_context io;
+  synchronizer<any_memory> pairs{io.get_executor(), {"left", "right"}, 1ms};
+  while (left->subscriber_count() + right->subscriber_count() < 2) io.run_one_for(1ms);
+  int closed = 0;
+  for (int count = 0; count < 200; ++count) {
+    pairs.async_receive(
+        [&](std::error_code code, const auto&) { closed += code == errc::closed ? 1 : 0; });
+  }
+  io.poll();
+  pairs.close();
+  io.run();
+  CHECK(closed == 200);
+}
+
 TEST_CASE_FIXTURE(stereo, "an asynchronous receive gets the last set, and then the end") {
   asio::io_context io;
   synchronizer<any_memory> pairs{io.get_executor(), {"left", "right"}, 1ms, {.reconnect = false}};

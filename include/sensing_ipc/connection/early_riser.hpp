@@ -69,7 +69,8 @@ class early_riser {
     if (news_.sequence == 0) return;
     // The first poll does not count, as the caller warms up after it.
     const bool was_up = last_poll_ > up_since_;
-    const nanoseconds delay = news_.seen - news_.published;
+    // A frame can be published after we began to wait for the fence of one that it overtook.
+    const nanoseconds delay = std::max(news_.seen - news_.published, nanoseconds{0});
     if (was_up) budget_.spend(last_poll_ - up_since_, news_.seen);
     if (alarm_ != never) tune_alarm(was_up);
     if (alarm_ != never || dozer_.napping()) {

@@ -46,6 +46,15 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
     }
   }
 
+  cuda_fences(const cuda_fences&) = delete;
+  cuda_fences& operator=(const cuda_fences&) = delete;
+
+  ~cuda_fences() {
+    if (!rehearsed_ || device_.inherited()) return;
+    const context_scope scope{device_};
+    api().stream_synchronize.attempt(joining_.get());  // That write needs the pages.
+  }
+
   void signal(const gpu_order& after, fence_word& word, std::uint32_t value) noexcept {
     if (after.empty()) return word.store(value, std::memory_order_release);
     const context_scope scope{device_};
@@ -64,13 +73,14 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
                CUDA_SUCCESS;
   }
 
-  /// Queues a write that nobody waits for, and asks after it. That shares much of its way through
-  /// the driver with a launch and a synchronization, but does not switch the GPU to this process.
+  /// Asks after a stream, and queues a write that nobody waits for. That shares much of its way
+  /// through the driver with a launch and a synchronization, but does not switch the GPU to this
+  /// process.
   void rehearse(fence_word& spare) noexcept {
     const context_scope scope{device_};
     const std::scoped_lock lock{mutex_};
-    write_on(joining_.get(), {{}, &spare, 0});
-    api().stream_query.attempt(joining_.get());
+    if (api().stream_query.attempt(joining_.get()) != CUDA_SUCCESS) return;  // They would pile up.
+    rehearsed_ = write_on(joining_.get(), {{}, &spare, 0}) || rehearsed_;
   }
 
   /// Issues what a graph capture held up. Throws if the context has failed.
@@ -223,6 +233,7 @@ class cuda_fences : public std::enable_shared_from_this<cuda_fences> {
   std::atomic<std::size_t> watched_{0};
   CUresult fault_ = CUDA_SUCCESS;
   time_point next_probe_;
+  bool rehearsed_ = false;
 };
 
 }  // namespace sensing_ipc::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -51,6 +52,18 @@ class synchronizer_core {
     return lanes_.front().current()->get_executor();
   }
 
+  /// What the pending operations wait with. They own it, so that it goes with their io_context.
+  std::shared_ptr<readiness> registration(const asio::any_io_executor& executor) {
+    const std::scoped_lock lock{mutex_};
+    std::shared_ptr<readiness> ready = ready_.lock();
+    if (ready) return ready;
+    // A descriptor of its own, as the reactor may not have let go of the last one yet.
+    const auto own = std::make_shared<descriptor>(descriptor::open(
+        "wait for a set of frames", [&] { return ::fcntl(fd(), F_DUPFD_CLOEXEC, 0); }));
+    ready_ = ready = std::make_shared<readiness>(executor, own->get(), own);
+    return ready;
+  }
+
   outcome<frame_set> attempt(patience caller) {
     std::vector<source> retired;  // Closing one waits for its event handler, which may call us.
     const std::scoped_lock lock{mutex_};
@@ -60,6 +73,7 @@ class synchronizer_core {
       if (!found.result && !frame_due()) {
         news_.clear();
         found = look(caller, caller, retired);
+        if (frame_due()) news_.wake();  // A stream that is polled rings no other caller.
       }
       // The last set may be followed by the end, of which no stream will tell again.
       const auto ended = [](const lane<Memory>& each) { return each.ending().has_value(); };
@@ -206,6 +220,7 @@ class synchronizer_core {
   wait_set news_;
 
   std::mutex mutex_;
+  std::weak_ptr<readiness> ready_;
   std::deque<lane<Memory>> lanes_;
   std::vector<std::size_t> picks_;
   std::uint64_t sets_ = 0;
