@@ -159,6 +159,11 @@ workload at_120_hz(std::size_t bytes, content made) {
 
 void add_gpu_latency(table& out) {
   const auto one_process = [&] { out.add("one process", "one stream", {do_both_ends}); };
+  const auto host_stream = [&] {
+    contender uploading = library();
+    uploading.options += ", host stream";
+    out.add(uploading).load.sent_on_host = true;
+  };
   const field main_three{library(), copy_synchronize_send(sleeping), ipc_events(sleeping)};
   const field polled{library({.wait = si::wait_mode::poll}), copy_synchronize_send(polling),
                      ipc_events(polling)};
@@ -166,6 +171,7 @@ void add_gpu_latency(table& out) {
   out.begin("gpu-upload");
   out.input("1080p RGBA, 120 Hz", at_120_hz(rgba_1080p, content::uploaded));
   out.add(main_three + polled + field{synchronize_send(polling), library({.prime = true})});
+  host_stream();
   one_process();
   out.begin("gpu-upload", 0.5);
   for (const auto& [name, bytes] : {std::pair{"64 B", std::size_t{64}}, {"4K RGBA", rgba_4k}}) {
@@ -178,9 +184,7 @@ void add_gpu_latency(table& out) {
   camera.converts = converter::consumer;
   out.input("1080p NV12 on the host to RGBA in the consumer, 120 Hz", camera);
   out.add(library());
-  contender uploading = library();
-  uploading.options += ", host stream";
-  out.add(uploading).load.sent_on_host = true;
+  host_stream();
   workload& rival = out.add(copy_synchronize_send(sleeping)).load;
   rival.bytes = rgba_1080p;
   rival.converts = converter::producer;
