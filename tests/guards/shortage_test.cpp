@@ -213,5 +213,20 @@ TEST_CASE_FIXTURE(sandbox, "free memory is the least that the machine and each c
   CHECK(detail::free_host_memory(directory) == 2000);
 }
 
+TEST_CASE("shared memory is all allocated and zero, whether or not huge pages fit") {
+  constexpr std::size_t huge = detail::huge_page_size;
+  for (const std::size_t size : {std::size_t{1}, huge - 1, huge, huge + 1, (3 * huge) - 5000}) {
+    CAPTURE(size);
+    const auto made = detail::create_shared_memory("test", size, detail::access::read);
+    struct stat status{};
+    REQUIRE(::fstat(made.file.get(), &status) == 0);
+    CHECK(status.st_size == made.pages.size());
+    CHECK(status.st_blocks * 512 >= status.st_size);
+    made.pages.data()[size - 1] = std::byte{1};
+    const auto theirs = detail::map_shared_memory(made.file, size, detail::access::read);
+    CHECK(std::count(theirs.data(), theirs.data() + size, std::byte{0}) == size - 1);
+  }
+}
+
 }  // namespace
 }  // namespace sensing_ipc::testing

@@ -5,12 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include "sensing_ipc/error.hpp"
+#include "sensing_ipc/posix/clock.hpp"
 #include "sensing_ipc/posix/descriptor.hpp"
 
 namespace sensing_ipc::detail {
@@ -21,7 +24,19 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) {
 
 inline std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
+inline constexpr std::size_t huge_page_size = 2 << 20;
+
 enum class access : std::uint8_t { read, write };
+
+/// A hint for `mmap`: a free address from which `bytes` can be mapped by huge pages, or null.
+inline void* aligned_gap(std::size_t bytes) {
+  if (bytes < huge_page_size) return nullptr;
+  std::size_t room = bytes + huge_page_size;
+  void* gap = ::mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (gap == MAP_FAILED) return nullptr;
+  ::munmap(gap, room);
+  return std::align(huge_page_size, bytes, gap, room);
+}
 
 /// Owns a shared mapping of whole pages.
 class mapping {
@@ -32,7 +47,7 @@ class mapping {
   mapping(const descriptor& file, std::size_t bytes, access mode)
       : size_{round_up(bytes, page_size())} {
     const bool write = mode == access::write;
-    void* address = ::mmap(nullptr, size_, write ? PROT_READ | PROT_WRITE : PROT_READ,
+    void* address = ::mmap(aligned_gap(size_), size_, write ? PROT_READ | PROT_WRITE : PROT_READ,
                            write ? MAP_SHARED | MAP_POPULATE : MAP_SHARED, file.get(), 0);
     if (address == MAP_FAILED) throw system_failure("map shared memory");
     data_ = static_cast<std::byte*>(address);
@@ -59,6 +74,22 @@ class mapping {
   std::size_t size_ = 0;
 };
 
+/// Begins an empty memfd with as many huge pages as fit in `bytes` and can be had quickly. They are
+/// several times quicker to allocate, map and free. Linux has done this on request since 6.1.
+inline void allocate_huge_pages(const descriptor& file, std::size_t bytes) {
+  constexpr int collapse = 25;  // MADV_COLLAPSE, which needs one ordinary page to start from.
+  if (bytes < huge_page_size) return;
+  const mapping pages{file, bytes, access::read};
+  // Where memory has to be compacted first, ordinary pages are quicker.
+  time_point give_up = clock::now() + std::chrono::milliseconds{2};
+  for (std::size_t end = huge_page_size; end <= bytes && clock::now() < give_up;
+       end += huge_page_size) {
+    if (::fallocate(file.get(), 0, static_cast<off_t>(end - 1), 1) < 0) return;
+    if (::madvise(pages.data() + end - huge_page_size, huge_page_size, collapse) < 0) return;
+    give_up += std::chrono::milliseconds{1};
+  }
+}
+
 /// A zeroed memfd and our own mapping of it.
 struct shared_memory {
   descriptor file;
@@ -72,6 +103,7 @@ inline shared_memory create_shared_memory(const char* name, std::size_t bytes, a
   descriptor file = descriptor::open("create shared memory", [&] {
     return ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
   });
+  allocate_huge_pages(file, bytes);
   const auto length = static_cast<off_t>(round_up(bytes, page_size()));
   // In pieces, as a signal may undo a whole call, and a profiler's would then never let it finish.
   constexpr off_t piece = off_t{2} << 20;
