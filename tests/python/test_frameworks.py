@@ -48,19 +48,20 @@ def test_torch_takes_frames_planes_and_loans_in_place(connect, torch, memory, de
             assert (tensor == level).all()
 
 
-def test_cupy_takes_frames_and_loans_in_place(connect, cupy):
+@pytest.mark.parametrize("way", ["asarray", "from_dlpack"])
+def test_cupy_takes_frames_and_loans_in_place(connect, cupy, way):
     publisher, subscriber = connect(si.image("rgb8", 8, 6, alignment=64), "cuda")
-    for take in (cupy.asarray, cupy.from_dlpack):
-        loan = publisher.loan()
-        take(loan)[:] = cupy.asarray(PICTURE)
-        loan.publish()
-        with subscriber.receive(PATIENCE) as frame:
-            array = take(frame)
-            assert array.data.ptr == frame.data_ptr
-        del frame
-        for _ in range(30):
-            publisher.publish(cupy.zeros_like(array))
-        assert np.array_equal(array.get(), PICTURE)
+    take = getattr(cupy, way)
+    loan = publisher.loan()
+    take(loan)[:] = cupy.asarray(PICTURE)
+    loan.publish()
+    with subscriber.receive(PATIENCE) as frame:
+        array = take(frame)
+        assert array.data.ptr == frame.data_ptr
+    del frame
+    for _ in range(30):
+        publisher.publish(cupy.zeros_like(array))
+    assert np.array_equal(array.get(), PICTURE)
 
 
 def test_jax_takes_a_frame_in_place_and_its_arrays_can_be_published(connect, memory, device):
