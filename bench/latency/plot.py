@@ -13,7 +13,7 @@ PANELS = [
     ("host-polling", "64 B", ["try_receive", "iceoryx", "ZeroMQ", "GStreamer", "bare"]),
     ("host-paced", "64 B, 120 Hz", ["co_await, defaults", "iceoryx", "ZeroMQ", "GStr", "epoll"]),
     ("gpu-upload", "1080p RGBA, 120 Hz", ["defaults)", "await, prime)", "epoll)", "one process"]),
-    ("gpu-kernel", "1080p RGBA, 120 Hz", ["defaults)", "400us)", "epoll)", "one process"]),
+    ("gpu-kernel", "1080p RGBA, 120 Hz", ["defaults)", "400us, prime)", "epoll)", "one process"]),
 ]
 
 
