@@ -130,8 +130,7 @@ class follower final : public detail::follower<Core> {
   }
 
   // Returns when the plugin hangs up.
-  asio::awaitable<void> relay_frames(relay& frames, const doorbell& bell,
-                                     std::uint32_t slots) {
+  asio::awaitable<void> relay_frames(relay& frames, const doorbell& bell, std::uint32_t slots) {
     using namespace std::chrono_literals;
     receiver<decoder<frame_ready>> reader{socket()};
     const auto release = [&](std::uint32_t slot) {
