@@ -88,24 +88,16 @@ class subscriber : public detail::endpoint<detail::subscriber_core, detail::came
     return guarded([&] { return core().statistics(); });
   }
 
+ protected:
+  /// For a caller that does the waiting itself, and polls when it is told to.
+  detail::outcome<frame_type> step(detail::patience caller) {
+    return guarded([&] { return take(core(), caller); });
+  }
+
  private:
   static detail::outcome<frame_type> take(detail::subscriber_core& from, detail::patience caller) {
     return from.try_take(caller).template as<frame_type>();
   }
 };
 
-namespace detail {
-
-/// For a caller that does the waiting itself, and polls when it is told to.
-template <memory_space Memory>
-struct steppable_subscriber : subscriber<Memory> {
-  using subscriber<Memory>::subscriber;
-
-  outcome<frame<Memory>> step(patience caller) {
-    return this->guarded(
-        [&] { return this->core().try_take(caller).template as<frame<Memory>>(); });
-  }
-};
-
-}  // namespace detail
 }  // namespace sensing_ipc

@@ -32,12 +32,8 @@ void close_source(Source& source) {
   warn_of_gpu_writes();
 }
 
-using steppable_subscriber = detail::steppable_subscriber<any_memory>;
-
-struct steppable_synchronizer : synchronizer<any_memory> {
-  using synchronizer::step;
-  using synchronizer::synchronizer;
-};
+using steppable_subscriber = detail::steppable<subscriber<any_memory>>;
+using steppable_synchronizer = detail::steppable<synchronizer<any_memory>>;
 
 // For an event loop that we cannot be part of: it polls when the library would, a little at a time.
 auto step_briefly(auto& source) {

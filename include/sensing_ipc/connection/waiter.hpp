@@ -88,6 +88,13 @@ class waiter {
   pacer pacer_;
 };
 
+/// A subscriber or a synchronizer whose `step` the library and its bindings may call.
+template <class Source>
+struct steppable : Source {
+  using Source::Source;
+  using Source::step;
+};
+
 /// Repeats `attempt` for a microsecond or so while it says to poll.
 template <class Attempt>
 auto attempt_briefly(Attempt& attempt) {

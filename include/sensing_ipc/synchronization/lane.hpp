@@ -22,7 +22,7 @@ namespace sensing_ipc::detail {
 template <memory_space Memory>
 class lane {
  public:
-  using source = std::shared_ptr<steppable_subscriber<Memory>>;
+  using source = std::shared_ptr<steppable<subscriber<Memory>>>;
 
   /// Makes a subscriber with that depth, and has the synchronizer wait on it.
   using opener = std::function<source(std::uint32_t depth)>;
