@@ -73,9 +73,8 @@ class early_riser {
     const nanoseconds delay = std::max(news_.seen - news_.published, nanoseconds{0});
     if (was_up) budget_.spend(last_poll_ - up_since_, news_.seen);
     if (alarm_ != never) tune_alarm(was_up);
-    if (alarm_ != never || dozer_.napping()) {
-      review(delay<sleeper_delay_ - (sleeper_delay_ / 4), delay> stall);
-    }
+    const bool paid = delay < sleeper_delay_ - (sleeper_delay_ / 4);
+    if (alarm_ != never || dozer_.napping()) review(paid, delay > stall);
     if (up_since_ == never && !dozer_.napping() && waiting_since_ < news_.published) {
       sleeper_delay_ +=
           (std::min(delay, (2 * sleeper_delay_) + narrowest_margin) - sleeper_delay_) / 4;

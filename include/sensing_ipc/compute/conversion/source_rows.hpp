@@ -151,12 +151,6 @@ struct bayer_row {
         first_green{has_red ? 1 - image.red_x : image.red_x},
         gains{image.gains} {}
 
-  [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel between(std::ptrdiff_t left, std::ptrdiff_t x,
-                                                      std::ptrdiff_t right, bool green_site,
-                                                      bool red_row) const {
-    return colour(demosaic(above, row, below, left, x, right, green_site), red_row);
-  }
-
   template <class Value>
   [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel colour(demosaiced<Value> site, bool red_row) const {
     const auto [own, green, other] = site;
@@ -165,8 +159,9 @@ struct bayer_row {
   }
 
   [[nodiscard]] SENSING_IPC_HOST_DEVICE pixel at(std::ptrdiff_t x) const {
-    return between(x == 0 ? 1 : x - 1, x, x + 1 == width ? x - 1 : x + 1, (x & 1) == first_green,
-                   has_red);
+    const std::ptrdiff_t left = x == 0 ? 1 : x - 1;
+    const std::ptrdiff_t right = x + 1 == width ? x - 1 : x + 1;
+    return colour(demosaic(above, row, below, left, x, right, (x & 1) == first_green), has_red);
   }
 
  private:
