@@ -138,8 +138,11 @@ TEST_CASE_FIXTURE(with_bad_client, "a doorbell that is made to block holds up no
 }
 
 TEST_CASE_FIXTURE(with_bad_client, "a subscriber can write to its own page alone") {
-  bad.attach({.delivery = delivery::lossless, .depth = 1, .max_held = 1});
-  bad.page().left = 1;
+  SUBCASE("with a one-way doorbell") { bad.attach(); }
+  SUBCASE("with a socket") {
+    bad.attach({.delivery = delivery::lossless, .depth = 1, .max_held = 1});
+    bad.page().left = 1;  // So that loans do not wait for it.
+  }
   const auto reopened = [](const detail::descriptor& file) {
     const std::string path = "/proc/self/fd/" + std::to_string(file.get());
     return detail::descriptor::open("reopen", [&] { return ::open(path.c_str(), O_RDWR); });
